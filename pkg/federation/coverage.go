@@ -14,8 +14,8 @@ import (
 
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/clusters"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/census"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/placement"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/nodestate"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/placement"
 )
 
 // coverageWorkers bounds how many members' nodes are in memory at once.
@@ -80,7 +80,7 @@ func (c *ClusterCoverage) survey(ctx context.Context, p *v1alpha1.Propagation, m
 	if i := slices.IndexFunc(p.Status.Clusters, func(s v1alpha1.ClusterStatus) bool { return s.Name == member.Name }); i >= 0 {
 		reported = p.Status.Clusters[i]
 	}
-	ds, slots, err := census.Read(ctx, member.Client, cmp.Or(p.Spec.TargetNamespace, p.Namespace), p.Name)
+	ds, slots, err := nodestate.Read(ctx, member.Client, cmp.Or(p.Spec.TargetNamespace, p.Namespace), p.Name)
 	if err != nil {
 		return err
 	}
@@ -110,11 +110,11 @@ func (c *ClusterCoverage) survey(ctx context.Context, p *v1alpha1.Propagation, m
 	return nil
 }
 
-func explainGap(spec *corev1.PodSpec, slot census.Slot) (reason, message string) {
+func explainGap(spec *corev1.PodSpec, slot nodestate.NodePods) (reason, message string) {
 	switch pod := slot.Pod(); {
-	case slot.Fit == census.Unselected:
+	case slot.Fit == nodestate.Unselected:
 		return "NotSelected", explainUnselected(spec, slot.Node)
-	case slot.Fit == census.Tainted:
+	case slot.Fit == nodestate.Tainted:
 		return "Tainted", "the taint " + slot.Taint.ToString() + " is not tolerated"
 	case !slot.Node.Ready:
 		reason = "NodeNotReady"
@@ -122,9 +122,9 @@ func explainGap(spec *corev1.PodSpec, slot census.Slot) (reason, message string)
 		reason = "NoPod"
 	case slot.Current == nil:
 		reason = "OldPod"
-	case pod.Fault == census.Crashing:
+	case pod.Fault == nodestate.Crashing:
 		reason = v1alpha1.ReasonCrashLooping
-	case pod.Fault == census.CannotPull:
+	case pod.Fault == nodestate.CannotPull:
 		reason = v1alpha1.ReasonImagePullFailed
 	default:
 		reason = "PodNotReady"
@@ -132,7 +132,7 @@ func explainGap(spec *corev1.PodSpec, slot census.Slot) (reason, message string)
 	return reason, slot.Obstacle()
 }
 
-func explainUnselected(spec *corev1.PodSpec, node *census.Node) string {
+func explainUnselected(spec *corev1.PodSpec, node *nodestate.Node) string {
 	var lacking []string
 	for _, key := range slices.Sorted(maps.Keys(spec.NodeSelector)) {
 		if value, ok := node.Labels[key]; !ok || value != spec.NodeSelector[key] {

@@ -15,9 +15,9 @@ import (
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/clusters"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/placement"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/metrics"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/placement"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/planner"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/propagation"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/source"
 )
 
@@ -47,7 +47,7 @@ type Pacer interface {
 }
 
 // Controller runs the Propagations of one shard.
-type Controller struct{ planner *planner.Planner }
+type Controller struct{ planner *propagation.Planner }
 
 // New makes no request. It must be called before the registry runs.
 func New(host *rest.Config, registry *clusters.Registry, opts Options) (*Controller, error) {
@@ -55,13 +55,13 @@ func New(host *rest.Config, registry *clusters.Registry, opts Options) (*Control
 	if err != nil {
 		return nil, fmt.Errorf("connecting to the host: %w", err)
 	}
-	config := planner.Config{
+	config := propagation.Config{
 		Fleet: opts.FleetID, Shard: opts.Shard, Namespaces: opts.Namespaces, HoldImage: opts.HoldImage, RemovalGrace: opts.RemovalGrace,
 	}
 	if opts.Pacer != nil {
 		config.Admits = opts.Pacer.Admits
 	}
-	p := planner.New(client, registry, config)
+	p := propagation.New(client, registry, config)
 	if p.Metrics, err = metrics.New(opts.Metrics, p); err != nil {
 		return nil, fmt.Errorf("registering metrics: %w", err)
 	}

@@ -14,10 +14,10 @@ import (
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/cause"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/dependency"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/render"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/revision"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/source"
 )
 

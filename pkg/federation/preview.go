@@ -10,10 +10,10 @@ import (
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/clusters"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/dependency"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/mirror"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/placement"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/plan"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/placement"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/preview"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/source"
 )
@@ -74,7 +74,7 @@ func Preview(ctx context.Context, host *kube.Client, members []*clusters.Member,
 			if err != nil {
 				return preview.Result{}, err
 			}
-			job.Owner.Fleet = cmp.Or(mirror.Read(live).Fleet, job.Owner.Fleet)
+			job.Owner.Fleet = cmp.Or(drift.Read(live).Fleet, job.Owner.Fleet)
 		}
 		if placed.Has(m.Name, m.Labels) {
 			return job.In(ctx, m)

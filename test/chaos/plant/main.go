@@ -22,10 +22,10 @@ type bug struct{ file, right, wrong string }
 // bugs all need a fault to show: with none, the controller behaves as before.
 var bugs = map[string]bug{
 	// A cluster that is out of sight counts as having passed its wave.
-	"blind-wave": {"pkg/federation/internal/rollout/watch.go",
+	"blind-wave": {"pkg/federation/internal/decide/rollout/watch.go",
 		"if c.Unchanged && !part.begun() {", "if c.Evidence.dark() || c.Unchanged && !part.begun() {"},
 	// A restart releases the removals that the brake held.
-	"forgetful-brake": {"pkg/federation/internal/planner/tracker.go",
+	"forgetful-brake": {"pkg/federation/internal/propagation/tracker.go",
 		"t.leavers[entry.Name] = entry.Removal", "t.leavers[entry.Name] = v1alpha1.RemovalReleased"},
 }
 

@@ -6,17 +6,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/dependency"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/digest"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/plan"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/digest"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
 )
 
 // ErrStale marks a write that met another version of its object than the plan
@@ -30,9 +28,6 @@ type Writer struct {
 	NamespaceLabels func(ctx context.Context, namespace string) (map[string]string, error)
 	// Wrote hears of each request that could change an object. reply is nil after a delete or an error.
 	Wrote func(op plan.Op, ref dependency.Ref, reply *kube.Object, err error)
-	// Yield, if set, may hold up the check of a DaemonSet's reply. That is the last
-	// step of a plan, so only the record of what the member made of it waits.
-	Yield func(context.Context)
 }
 
 // Do makes one write, and records on the object what the member made of it.
@@ -85,9 +80,6 @@ func describe(step plan.Step, err error) error {
 
 func (w Writer) send(ctx context.Context, res kube.Resource, step plan.Step, dryRun bool) (reply *kube.Object, err error) {
 	ref, options := step.Ref, kube.WriteOptions{DryRun: dryRun}
-	if ref.Is(kube.DaemonSets) && step.Target != nil && !dryRun {
-		options.Yield = w.Yield
-	}
 	switch step.Op {
 	case plan.Create:
 		reply, err = w.Client.Create(ctx, res, ref.Namespace, digest.JSON(step.Body), options)
@@ -124,9 +116,7 @@ func (w Writer) createNamespace(ctx context.Context, name string) error {
 // object can change, in a kind that running pods can do without for a moment.
 func needsReplacing(step plan.Step, err error) bool {
 	replaceable := step.Ref.IsBinding() || step.Ref.Is(kube.ConfigMaps, kube.Secrets, kube.PriorityClasses)
-	return step.Op == plan.Update && replaceable && apierrors.IsInvalid(err) &&
-		slices.ContainsFunc([]string{"immutable", "cannot change roleRef", "may not be changed"},
-			func(text string) bool { return strings.Contains(err.Error(), text) })
+	return step.Op == plan.Update && replaceable && kube.IsImmutableField(err)
 }
 
 func (w Writer) replace(ctx context.Context, res kube.Resource, step plan.Step) (*kube.Object, error) {

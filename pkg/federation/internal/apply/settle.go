@@ -8,10 +8,10 @@ import (
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/cause"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/fieldpath"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/mirror"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/plan"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
 )
 
 // maxSettleWrites covers a surprise, a volatile field, and lost races with status updates.
@@ -62,7 +62,7 @@ func (w Writer) reread(ctx context.Context, res kube.Resource, step plan.Step, w
 	if err != nil {
 		return nil, nil, err
 	}
-	if now.UID != was.UID || mirror.Paused(now) || !mirror.Read(was).On(now) || !step.Target.Same(wasFields, fields) {
+	if now.UID != was.UID || drift.Paused(now) || !drift.Read(was).On(now) || !step.Target.Same(wasFields, fields) {
 		return nil, nil, conflict
 	}
 	return now, fields, nil

@@ -16,12 +16,12 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/clusters"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/apply"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/cause"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/dependency"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/fieldpath"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/mirror"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/plan"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/render"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/source"
 )
 
@@ -77,9 +77,9 @@ func (j *Job) In(ctx context.Context, m *clusters.Member) (Result, error) {
 			}
 		}
 	}
-	in.Sequence = mirror.Read(in.Live[bundle.Ref]).Sequence
+	in.Sequence = drift.Read(in.Live[bundle.Ref]).Sequence
 	result, err := j.try(ctx, apply.Writer{Client: m.Client}, in)
-	if len(result.Changes) > 0 && (mirror.Paused(in.Live[bundle.Ref]) || m.Annotations[v1alpha1.AnnotationPaused] == "true") {
+	if len(result.Changes) > 0 && (drift.Paused(in.Live[bundle.Ref]) || m.Annotations[v1alpha1.AnnotationPaused] == "true") {
 		result.Problem = cause.New(v1alpha1.ReasonPaused, "nothing is written while the copy or its cluster is paused")
 	}
 	return result, err
@@ -136,7 +136,7 @@ func (j *Job) try(ctx context.Context, writer apply.Writer, in plan.Input) (Resu
 		}
 	}
 	for _, ref := range refs(in.Good) {
-		if live := in.Live[ref]; result.Problem.None() && !slices.Contains(refs(in.Bundle), ref) && slices.Equal(mirror.Owners(live, j.Owner.Fleet), []string{j.Owner.Name}) {
+		if live := in.Live[ref]; result.Problem.None() && !slices.Contains(refs(in.Bundle), ref) && slices.Equal(drift.Owners(live, j.Owner.Fleet), []string{j.Owner.Name}) {
 			if err := result.add(plan.Step{Ref: ref, Live: live}, in.Policy); err != nil {
 				return Result{}, err
 			}

@@ -7,10 +7,10 @@ import (
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/clusters"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/cause"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/dependency"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/mirror"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/plan"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/source"
 )
 
@@ -33,10 +33,10 @@ func (j *Job) Removal(ctx context.Context, m *clusters.Member, daemonSet depende
 		if err != nil {
 			return Result{}, err
 		}
-		if ref.Is(kube.CRDs) || !slices.Equal(mirror.Owners(live, j.Owner.Fleet), []string{j.Owner.Name}) {
+		if ref.Is(kube.CRDs) || !slices.Equal(drift.Owners(live, j.Owner.Fleet), []string{j.Owner.Name}) {
 			continue
 		}
-		paused = paused || mirror.Paused(live)
+		paused = paused || drift.Paused(live)
 		if err := result.add(plan.Step{Ref: ref, Live: live}, j.Policy); err != nil {
 			return Result{}, err
 		}

@@ -4,10 +4,10 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/dependency"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/digest"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/fieldpath"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/render"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/digest"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
 )
 
 // show returns two versions of an object as YAML, nil for one that is absent.

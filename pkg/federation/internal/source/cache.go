@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 )
 
 // firstListTimeout bounds the wait for a watch that has just been started.

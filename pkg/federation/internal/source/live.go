@@ -9,7 +9,7 @@ import (
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 )
 
 // Live is a Reader with no cache.

@@ -1,0 +1,32 @@
+package kube
+
+import (
+	"regexp"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// This file holds all that depends on the wording of an API server's messages,
+// which Kubernetes does not promise to keep.
+
+var (
+	immutableField = regexp.MustCompile(`immutable|cannot change roleRef|may not be changed`)
+	startupRefusal = regexp.MustCompile(`cannot \w+ resource|permissions not currently held|not yet ready to handle request`)
+)
+
+// IsImmutableField reports whether an update failed on a field that only a new object can change.
+func IsImmutableField(err error) bool {
+	return apierrors.IsInvalid(err) && immutableField.MatchString(err.Error())
+}
+
+// IsStartupRefusal reports whether a refusal is one that an API server also gives
+// just after it starts, before it has loaded its roles and its admission plugins' caches.
+func IsStartupRefusal(err error) bool {
+	return apierrors.IsForbidden(err) && startupRefusal.MatchString(err.Error())
+}
+
+// IsTooLarge reports whether the API server or its etcd refused an object for its size.
+func IsTooLarge(err error) bool {
+	return apierrors.IsRequestEntityTooLargeError(err) || (err != nil && strings.Contains(err.Error(), "request is too large"))
+}

@@ -1,0 +1,188 @@
+package drift
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/internal/memo"
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/digest"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
+)
+
+// Marks are what DaemonFleet writes on an object in a member.
+type Marks struct {
+	Fleet string
+	// Owners are Propagations, as namespace/name.
+	Owners []string
+	// Revision and Sequence are on DaemonSets only.
+	Revision string
+	Sequence int64
+	Record   Record
+}
+
+// Record is the controller's memory of one object. Its JSON is a stored format.
+type Record struct {
+	// Rendered is the digest of what was sent.
+	Rendered string `json:"rendered,omitempty"`
+	// Accepted is the digest of what the member made of it, if that differs.
+	Accepted string `json:"accepted,omitempty"`
+	// Volatile are the fields that the member rewrites on every write. Accepted leaves them out.
+	Volatile []string `json:"volatile,omitempty"`
+	// Dropped are the fields that were sent and not kept.
+	Dropped []string `json:"dropped,omitempty"`
+	// Labels and Annotations are the keys that were sent; all others are the member's.
+	Labels      []string `json:"labels,omitempty"`
+	Annotations []string `json:"annotations,omitempty"`
+
+	CopyRecord
+	DependencyRecord
+}
+
+// CopyRecord is the part of a Record that only DaemonSets have.
+type CopyRecord struct {
+	// Bundle is the digest of the DaemonSet and its dependencies together. It
+	// is written last, so it says that the cluster holds all of them.
+	Bundle string `json:"bundle,omitempty"`
+	// RestartedAt is the base's own restart stamp, as last sent.
+	RestartedAt string `json:"restartedAt,omitempty"`
+	// Config holds each ConfigMap's data digest when this copy first used it,
+	// and ConfigStamp the pod template's config annotation at that time.
+	Config      map[string]string `json:"config,omitempty"`
+	ConfigStamp string            `json:"configStamp,omitempty"`
+	Excused     *Excused          `json:"excused,omitempty"`
+	// Adopted is the revision that holds what adoption replaced.
+	Adopted string `json:"adopted,omitempty"`
+	// Prewarm is true of the DaemonSet that pulls a revision's images.
+	Prewarm bool `json:"prewarm,omitempty"`
+}
+
+// Excused lists the nodes that were NotReady when the cluster left a good revision.
+type Excused struct {
+	Revision string   `json:"revision,omitempty"`
+	Nodes    []string `json:"nodes,omitempty"`
+}
+
+// DependencyRecord is the part of a Record that only dependencies have.
+type DependencyRecord struct {
+	// Claims say what each user of the object wants. They are stored here, not
+	// in memory, because the users may be handled by different shards.
+	Claims map[string]Claim `json:"claims,omitempty"`
+	// Holds is the Want whose content the object has.
+	Holds string `json:"holds,omitempty"`
+	// Data is the digest of a ConfigMap's data as it was sent.
+	Data string `json:"data,omitempty"`
+	// Inherited is true of an object that was adopted, and so may have users that have no claim.
+	Inherited bool `json:"inherited,omitempty"`
+}
+
+// Claim is one user's stake in a dependency.
+type Claim struct {
+	// Want names the content that the user wants. Empty means any.
+	Want string `json:"want,omitempty"`
+	// Subjects are the user's share of a binding's subjects.
+	Subjects []rbacv1.Subject `json:"subjects,omitempty"`
+	// Unmanaged is true of a user that DaemonFleet does not manage, such as an
+	// orphaned copy. An object with such a user is never deleted.
+	Unmanaged bool `json:"unmanaged,omitempty"`
+}
+
+// Owners returns the Propagations that own an object, if it belongs to fleet.
+func Owners(o *kube.Object, fleet string) []string {
+	if o == nil || o.Annotations[v1alpha1.AnnotationFleet] != fleet || o.Annotations[v1alpha1.AnnotationPropagation] == "" {
+		return nil
+	}
+	return strings.Split(o.Annotations[v1alpha1.AnnotationPropagation], ",")
+}
+
+// Paused reports whether someone has asked that an object be left alone.
+func Paused(o *kube.Object) bool {
+	return o != nil && o.Annotations[v1alpha1.AnnotationPaused] == "true"
+}
+
+// Read returns an object's marks. A damaged record reads as empty, and is then rewritten.
+func Read(o *kube.Object) Marks {
+	if o == nil {
+		return Marks{}
+	}
+	m := Marks{Fleet: o.Annotations[v1alpha1.AnnotationFleet], Revision: o.Annotations[v1alpha1.AnnotationRevision]}
+	m.Owners = Owners(o, m.Fleet)
+	// 62 bits leave room to count on from any value that a member holds.
+	m.Sequence, _ = strconv.ParseInt(o.Annotations[v1alpha1.AnnotationSequence], 10, 62)
+	if raw := o.Annotations[v1alpha1.AnnotationRecord]; o.Kind == kube.DaemonSets.Kind {
+		m.Record, _ = copyRecords.Get(raw, decodeRecord)
+	} else {
+		m.Record, _ = decodeRecord(raw)
+	}
+	return m
+}
+
+// copyRecords are shared between members, so their maps and slices are replaced and never changed.
+var copyRecords memo.Memo[Record]
+
+func decodeRecord(raw string) (record Record, err error) {
+	if err := json.Unmarshal([]byte(raw), &record); err != nil {
+		return Record{}, err
+	}
+	return record, nil
+}
+
+var markKeys = []string{
+	v1alpha1.AnnotationFleet, v1alpha1.AnnotationPropagation, v1alpha1.AnnotationRevision,
+	v1alpha1.AnnotationSequence, v1alpha1.AnnotationRecord,
+}
+
+func (m Marks) annotations() map[string]string {
+	all := map[string]string{
+		v1alpha1.AnnotationFleet:       m.Fleet,
+		v1alpha1.AnnotationPropagation: strings.Join(m.Owners, ","),
+		v1alpha1.AnnotationRecord:      string(digest.JSON(m.Record)),
+	}
+	if m.Revision != "" {
+		all[v1alpha1.AnnotationRevision] = m.Revision
+	}
+	if m.Sequence != 0 {
+		all[v1alpha1.AnnotationSequence] = strconv.FormatInt(m.Sequence, 10)
+	}
+	return all
+}
+
+// On reports whether an object carries exactly these marks.
+func (m Marks) On(o *kube.Object) bool {
+	want := m.annotations()
+	return o.Labels[v1alpha1.LabelManaged] == "true" &&
+		!slices.ContainsFunc(markKeys, func(key string) bool { return o.Annotations[key] != want[key] })
+}
+
+var (
+	labelsPath      = fieldpath.Fields("metadata", "labels")
+	annotationsPath = fieldpath.Fields("metadata", "annotations")
+	managedPath     = fieldpath.Fields("metadata", "labels", v1alpha1.LabelManaged)
+)
+
+// Stamp returns an object with these marks.
+func (m Marks) Stamp(object fieldpath.Tree) fieldpath.Tree {
+	annotations := fieldpath.Tree{}
+	maps.Copy(annotations, fieldpath.Value[fieldpath.Tree](object, annotationsPath))
+	for _, key := range markKeys {
+		delete(annotations, key)
+	}
+	for key, value := range m.annotations() {
+		annotations[key] = value
+	}
+	return managedPath.With(annotationsPath.With(object, annotations), "true")
+}
+
+// Unmark returns an object without marks. It leaves the pod template alone, so no pod restarts.
+func Unmark(object fieldpath.Tree) fieldpath.Tree {
+	for _, key := range markKeys {
+		object = fieldpath.Fields("metadata", "annotations", key).Without(object)
+	}
+	return managedPath.Without(object)
+}

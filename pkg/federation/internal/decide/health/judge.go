@@ -1,0 +1,199 @@
+package health
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"daemonfleet.io/daemonfleet/internal/phrase"
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/nodestate"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/podorder"
+)
+
+// snapshot is all that a verdict depends on. The status of ds is observed.
+type snapshot struct {
+	ds       *appsv1.DaemonSet
+	template nodestate.Template
+	slots    []nodestate.NodePods
+	policy   Policy
+	// order is nil without a PodOrder.
+	order *podorder.Order
+	// restartsBefore holds the restarts that pods had when the trial began.
+	restartsBefore map[types.UID]int32
+	now            time.Time
+}
+
+// judgement sorts the nodes of a snapshot.
+type judgement struct {
+	snapshot
+	baseline sets.Set[string]
+	verdict  Verdict
+
+	wanted, eligible, done, oldPods int
+	// outdated nodes run an available old pod. lacking ones have no available pod, and no excuse.
+	outdated, lacking, excusedNodes []nodestate.NodePods
+	// findings are about lacking nodes, excusedFindings about excused ones.
+	findings, excusedFindings []finding
+}
+
+func newJudgement(s snapshot) *judgement {
+	return &judgement{snapshot: s, baseline: sets.New(s.policy.Excused...), verdict: judgeTotals(s.ds, s.policy)}
+}
+
+// judge passes a template when at least one node runs it and every other node
+// does too, is excused, or is within MaxUnavailableNodes.
+func judge(s snapshot) Verdict {
+	j := newJudgement(s)
+	for _, slot := range s.slots {
+		j.sort(slot)
+	}
+	status := s.ds.Status
+	v := j.verdict
+	v.NoOldPods = j.oldPods == 0 && status.UpdatedNumberScheduled >= status.CurrentNumberScheduled
+	v.Progress = int(v.Updated) + j.done
+	allowed := scale(s.policy.MaxUnavailableNodes, j.wanted, false)
+	nothingElse := j.done+len(j.outdated) == 0 && len(j.lacking) == len(j.findings)
+	deadWeight, budget := j.deadWeight(), j.budget()
+
+	switch {
+	case len(j.findings) > allowed, nothingElse && len(j.findings) > 0:
+		return v.with(Failed, j.findings[0].reason, firstOf(j.findings[0].message, len(j.findings)))
+	case nothingElse && len(j.excusedFindings) > 0:
+		// The first install of a CNI finds every node NotReady, and can still crash.
+		return v.with(Failed, j.excusedFindings[0].reason, firstOf(j.excusedFindings[0].message, len(j.excusedFindings)))
+	case !j.agreesWithTotals():
+		return v.with(Progressing, v1alpha1.ReasonProgressing, j.progressMessage())
+	case nothingElse && len(j.excusedNodes) == 0:
+		return v.with(NoEvidence, v1alpha1.ReasonNoEligibleNodes, noEligibleNodes)
+	case nothingElse && !slices.ContainsFunc(j.excusedNodes, mayYetRun):
+		return v.with(NoEvidence, v1alpha1.ReasonNoEligibleNodes, "every node is NotReady: "+nodeNames(j.excusedNodes))
+	case len(j.outdated) > 0 && onDelete(s.ds) && s.order == nil:
+		return v.with(Blocked, v1alpha1.ReasonOldPods, oldPodsMessage(j.oldPods))
+	case len(j.outdated) > 0 && len(deadWeight) >= budget:
+		return v.with(Blocked, v1alpha1.ReasonBlockedByDeadNodes, fmt.Sprintf(
+			"%s up the update's budget of %d (%s), so %s not replaced; repair or delete the nodes, or raise maxUnavailable",
+			phrase.Choose(len(deadWeight), "excused node uses", "excused nodes use"), budget, nodeNames(deadWeight), phrase.Choose(len(j.outdated), "old pod is", "old pods are")))
+	case len(j.outdated) == 0 && len(j.lacking) <= allowed && j.done > 0:
+		v.SteadySince = j.steadySince(allowed - len(j.lacking))
+		return v.with(Passed, "", j.passedMessage())
+	case len(j.outdated) == 0 && len(j.lacking) > 0:
+		return v.with(Progressing, v1alpha1.ReasonPodsUnavailable, j.progressMessage())
+	}
+	return v.with(Progressing, v1alpha1.ReasonProgressing, j.progressMessage())
+}
+
+// mayYetRun is true of a node whose kubelet can start the pod. A first CNI is what makes its nodes Ready.
+func mayYetRun(slot nodestate.NodePods) bool {
+	return slot.Fit == nodestate.Eligible && !slot.Node.Silent
+}
+
+func (j *judgement) sort(slot nodestate.NodePods) {
+	if slot.Old != nil {
+		j.oldPods++
+	}
+	if !slot.Wanted() {
+		return
+	}
+	j.wanted++
+	if slot.Fit == nodestate.Eligible {
+		j.eligible++
+	}
+	j.verdict.recheckIn(slot.AvailableIn)
+	found, faulty := j.faultyPod(slot)
+	switch {
+	case slot.Done() && !faulty:
+		j.done++
+	case slot.Available && !faulty:
+		j.outdated = append(j.outdated, slot)
+	case slot.Node.Ready && slot.Pod() == nil && complete(j.ds.Status):
+		// The member does not want a pod here, as when OpenShift applies a namespace's node selector.
+	case j.excused(slot):
+		j.excusedNodes = append(j.excusedNodes, slot)
+		if faulty {
+			j.excusedFindings = append(j.excusedFindings, found)
+		}
+	default:
+		j.lacking = append(j.lacking, slot)
+		if !faulty {
+			found, faulty = j.lostNode(slot)
+		}
+		if faulty {
+			j.findings = append(j.findings, found)
+		}
+	}
+}
+
+// agreesWithTotals guards against caches that lag. Just after a rollback, a
+// stale one would show only good pods, of the very template that is wanted.
+func (j *judgement) agreesWithTotals() bool {
+	var scheduled, done int32
+	for _, slot := range j.slots {
+		if slot.Fit == nodestate.Eligible && slot.Pod() != nil {
+			scheduled++
+		}
+		if slot.Fit == nodestate.Eligible && slot.Done() {
+			done++
+		}
+	}
+	status := j.ds.Status
+	return int(status.DesiredNumberScheduled) <= j.eligible && status.CurrentNumberScheduled <= scheduled &&
+		status.UpdatedNumberScheduled >= done && status.NumberAvailable >= done
+}
+
+// deadWeight returns the excused nodes that hold on to the update's budget. A
+// Ready node whose pod is merely being replaced will give it back.
+func (j *judgement) deadWeight() []nodestate.NodePods {
+	var slots []nodestate.NodePods
+	for _, slot := range j.excusedNodes {
+		if slot.Down() && (!slot.Node.Ready || (slot.Current != nil && slot.Current.Fault != 0)) {
+			slots = append(slots, slot)
+		}
+	}
+	return slots
+}
+
+// budget is how many nodes the update works on at once.
+func (j *judgement) budget() int {
+	if j.order != nil {
+		return j.order.Budget(j.slots)
+	}
+	rolling := j.ds.Spec.UpdateStrategy.RollingUpdate
+	if rolling == nil {
+		return 1
+	}
+	return max(scale(rolling.MaxSurge, j.eligible, true), scale(rolling.MaxUnavailable, j.eligible, true), 1)
+}
+
+func (j *judgement) progressMessage() string {
+	message := fmt.Sprintf("%d of %d nodes run a ready, current pod", j.done, j.wanted)
+	awaited := j.lacking
+	if len(awaited)+j.done+len(j.outdated) == 0 {
+		awaited = j.excusedNodes
+	}
+	if len(awaited) == 0 {
+		return message
+	}
+	telling := awaited[0]
+	for _, slot := range awaited {
+		if pod := slot.Pod(); !slot.Node.Ready || (pod != nil && pod.Detail != "") {
+			telling = slot
+			break
+		}
+	}
+	return message + "; " + telling.Describe()
+}
+
+func (j *judgement) passedMessage() string {
+	switch {
+	case len(j.lacking) > 0:
+		return "within maxUnavailableNodes: " + firstOf(j.lacking[0].Describe(), len(j.lacking))
+	case len(j.excusedNodes) > 0:
+		return fmt.Sprintf("%s excused: %s", phrase.Choose(len(j.excusedNodes), "node is", "nodes are"), nodeNames(j.excusedNodes))
+	}
+	return ""
+}

@@ -1,0 +1,31 @@
+package health
+
+import (
+	"fmt"
+
+	"daemonfleet.io/daemonfleet/internal/phrase"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/nodestate"
+)
+
+const noEligibleNodes = "no node is eligible: check the node selector, affinity and tolerations"
+
+func oldPodsMessage(old int) string {
+	return fmt.Sprintf("%s of an older template; the update strategy is OnDelete, so delete them or set rollout.podOrder", phrase.Choose(old, "pod is", "pods are"))
+}
+
+// nodeNames names the first few nodes.
+func nodeNames(slots []nodestate.NodePods) string {
+	names := make([]string, len(slots))
+	for i, slot := range slots {
+		names[i] = slot.Node.Name
+	}
+	return phrase.List(names, 3)
+}
+
+// firstOf extends the description of one node to total of them.
+func firstOf(description string, total int) string {
+	if total > 1 {
+		return fmt.Sprintf("%s (and %s)", description, phrase.Count(total-1, "more node"))
+	}
+	return description
+}

@@ -1,0 +1,73 @@
+package plan
+
+import (
+	"slices"
+
+	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/digest"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
+)
+
+// The pod template's config stamp depends only on how the ConfigMaps differ from
+// what they were when the copy first used them. So creating, adopting and
+// orphaning add no stamp, and a rollback restores the very template that the
+// pods not yet replaced still have.
+
+var configStampPath = fieldpath.Fields("spec", "template", "metadata", "annotations", v1alpha1.AnnotationConfig)
+
+// configData holds the data digests of one managed ConfigMap before and after
+// the plan. An absent ConfigMap has an empty one.
+type configData struct{ before, after string }
+
+func dataDigest(configMap fieldpath.Tree) string {
+	return digest.Of([]any{configMap["data"], configMap["binaryData"]})[:16]
+}
+
+func (p *planner) configBaseline(record drift.Record, live fieldpath.Tree) (map[string]string, string) {
+	baseline := map[string]string{}
+	for name, data := range record.Config {
+		if p.goodUses(name) {
+			baseline[name] = data
+		}
+	}
+	for name, data := range p.config {
+		switch known, ok := record.Config[name]; {
+		case ok:
+			baseline[name] = known
+		case live == nil || data.before == "":
+			baseline[name] = data.after
+		default:
+			baseline[name] = data.before
+		}
+	}
+	if len(record.Config) == 0 && record.Rendered == "" {
+		// An orphaned copy still has the stamp of its earlier life.
+		return baseline, fieldpath.Value[string](live, configStampPath)
+	}
+	return baseline, record.ConfigStamp
+}
+
+func (p *planner) goodUses(configMap string) bool {
+	return p.Good != nil && slices.ContainsFunc(p.Good.Dependencies, func(d render.Dependency) bool {
+		return d.Ref.Is(kube.ConfigMaps) && d.Ref.Name == configMap
+	})
+}
+
+func (p *planner) configStamp(record drift.Record, live fieldpath.Tree) string {
+	if !p.Policy.RestartOnChange {
+		return fieldpath.Value[string](live, configStampPath)
+	}
+	changed := map[string]string{}
+	for name, data := range p.config {
+		if data.after != record.Config[name] {
+			changed[name] = data.after
+		}
+	}
+	if len(changed) == 0 {
+		return record.ConfigStamp
+	}
+	return digest.Of(changed)[:16]
+}

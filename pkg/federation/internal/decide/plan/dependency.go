@@ -1,0 +1,225 @@
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
+)
+
+// wanted returns what a dependency should be, or nil if the host has nothing to send.
+func (p *planner) wanted(d render.Dependency) fieldpath.Tree {
+	if d.Object != nil {
+		return d.Object.Fields()
+	}
+	if secret := p.Secrets[d.Source]; d.Copy && secret != nil {
+		return fieldpath.Fields("metadata", "namespace").With(secret.Fields(), d.Ref.Namespace)
+	}
+	return nil
+}
+
+func (p *planner) dependency(d render.Dependency) error {
+	live, want := p.Live[d.Ref], p.wanted(d)
+	if p.Mode == Prepare && !neededToPull(d.Ref, live) {
+		// A cluster is spared the pull of images that it could not run.
+		if live == nil && want == nil {
+			p.missing(d)
+		}
+		return nil
+	}
+	liveFields, err := fieldsOf(live)
+	switch {
+	case err != nil:
+		return err
+	case live == nil && want == nil:
+		p.missing(d)
+		return nil
+	case live != nil && live.DeletionTimestamp != nil:
+		p.fail(cause.New(v1alpha1.ReasonRetrying, "%s is being deleted", d.Ref))
+		return nil
+	case live != nil && drift.Owners(live, p.Owner.Fleet) == nil && !p.mayAdopt(d, live, want):
+		p.useForeign(d, liveFields, want)
+		return nil
+	}
+	return p.manage(d, live, liveFields, want)
+}
+
+func neededToPull(ref dependency.Ref, live *kube.Object) bool {
+	return ref.Is(kube.Secrets) || (live == nil && ref.Is(kube.ServiceAccounts, kube.PriorityClasses))
+}
+
+func (p *planner) missing(d render.Dependency) {
+	p.plan.Unwatched = true
+	switch {
+	case d.Required && d.Copy:
+		p.failMissing(d, "create it on the host or in this cluster")
+	case d.Required:
+		p.failMissing(d, "create it in this cluster, or on the host with dependencies.secrets: All")
+	case d.Ref.Is(kube.ConfigMaps):
+		p.config[d.Ref.Name] = configData{}
+	case d.Copy && d.Ref.Is(kube.Secrets):
+		p.note(v1alpha1.ReasonDependencyMissing, "%s is on neither the host nor this cluster; pods start without it", d.Ref)
+	}
+}
+
+// failMissing names every missing object, so that they can all be made in one go.
+func (p *planner) failMissing(d render.Dependency, advice string) {
+	problem := cause.New(v1alpha1.ReasonDependencyMissing, "%s is missing: %s", d.Ref, advice)
+	if p.plan.Problem.Reason == problem.Reason {
+		p.plan.Problem.Message += ". " + problem.Message
+	}
+	p.fail(problem)
+}
+
+func (p *planner) mayAdopt(d render.Dependency, live *kube.Object, want fieldpath.Tree) bool {
+	if d.Ref.IsBinding() && rebindsOthers(d, live) {
+		return false
+	}
+	return p.adopting() && want != nil && !d.Ref.Is(kube.Secrets) && !p.isSource(d) && drift.Read(live).Fleet == "" && !drift.Paused(live)
+}
+
+// rebindsOthers reports whether adopting a binding would give the member's other subjects another role.
+func rebindsOthers(d render.Dependency, live *kube.Object) bool {
+	if d.Object == nil {
+		return false
+	}
+	binding, err := dependency.ParseBinding(live)
+	ours, claimErr := claimFor(d, d.Object.Fields())
+	return err != nil || claimErr != nil ||
+		(binding.Role != d.Role && slices.ContainsFunc(binding.Subjects, func(s rbacv1.Subject) bool { return !slices.Contains(ours.Subjects, s) }))
+}
+
+// isSource reports whether the member is the host, and its object the very one that is copied.
+func (p *planner) isSource(d render.Dependency) bool { return p.OnHost && d.Ref == d.Source }
+
+// useForeign leaves an object of the member's as it is.
+func (p *planner) useForeign(d render.Dependency, live, want fieldpath.Tree) {
+	p.plan.Unwatched = true
+	// A source differs from an older revision, which must not keep the host from a repair or a rollback.
+	if want == nil || p.isSource(d) || !differs(d.Ref, want, live) {
+		return
+	}
+	bound := slices.ContainsFunc(p.Bundle.Dependencies, func(b render.Dependency) bool {
+		binding := p.Live[b.Ref]
+		return b.Role == d.Ref && (binding == nil || drift.Owners(binding, p.Owner.Fleet) != nil || p.mayAdopt(b, binding, p.wanted(b)))
+	})
+	if bound {
+		p.fail(cause.New(v1alpha1.ReasonConflict,
+			"this cluster's own %s grants other rights than the host's, so nothing is bound to it; rename the role, or set conflictPolicy: Adopt", d.Ref))
+		return
+	}
+	p.note(v1alpha1.ReasonDependencyDiffers, "this cluster's own %s is used, and differs from the host's", d.Ref)
+}
+
+func differs(ref dependency.Ref, want, live fieldpath.Tree) bool {
+	want, live = drift.Content(want), drift.Content(live)
+	for _, path := range keptFields(ref, want) {
+		want, live = path.Without(want), path.Without(live)
+	}
+	// A member adds defaults to other kinds; to these, whatever it adds has a meaning.
+	exact := ref.IsRole() || ref.IsBinding() || ref.Is(kube.ConfigMaps, kube.Secrets)
+	return slices.ContainsFunc(fieldpath.Differences(want, live), func(path fieldpath.Path) bool {
+		_, sent := path.Get(want)
+		return exact || sent
+	})
+}
+
+// keptFields are filled in by a member's own controllers.
+func keptFields(ref dependency.Ref, want fieldpath.Tree) []fieldpath.Path {
+	switch {
+	case ref.Is(kube.ServiceAccounts):
+		return []fieldpath.Path{fieldpath.Fields("secrets")}
+	case ref.Is(kube.ClusterRoles) && want["aggregationRule"] != nil:
+		return []fieldpath.Path{fieldpath.Fields("rules")}
+	}
+	return nil
+}
+
+// manage plans a dependency that is ours, or is about to be.
+func (p *planner) manage(d render.Dependency, live *kube.Object, liveFields, want fieldpath.Tree) error {
+	marks := drift.Read(live)
+	before := marks.Record.Data
+	if live != nil && marks.Fleet == "" {
+		p.replaced, before = append(p.replaced, live), dataDigest(liveFields)
+		liveFields, marks.Record.Inherited = withoutTracking(live, liveFields), true
+	}
+	after := before
+	if d.Mentioned && d.Ref.Is(kube.ConfigMaps) {
+		defer func() { p.config[d.Ref.Name] = configData{before, after} }()
+	}
+	share, err := p.share(d, live, marks.Record, want)
+	if err != nil {
+		return err
+	}
+	if d.Ref.Is(kube.Secrets) && len(share.waitsFor) > 0 && !differs(d.Ref, want, liveFields) {
+		// Another owner copies an equal Secret from another namespace of the host.
+		share.waitsFor = nil
+	}
+	if drift.Paused(live) || slices.ContainsFunc(marks.Owners, func(name string) bool { return name != p.Owner.Name && p.Peers.Paused(name) }) {
+		p.plan.Unwatched = true
+		if want != nil && share.want != marks.Record.Holds {
+			p.waiting = cmp.Or(p.waiting, cause.New(v1alpha1.ReasonPaused, "%s cannot change while it, or a copy that shares it, is paused", d.Ref))
+		}
+		return nil
+	}
+	marks.Fleet, marks.Owners, marks.Record.Claims = p.Owner.Fleet, ownersOf(share.claims), share.claims
+	if len(share.waitsFor) > 0 {
+		p.waiting = cmp.Or(p.waiting, cause.New(v1alpha1.ReasonDependencyShared,
+			"%s is shared with %s, and changes when each of them wants the same", d.Ref, strings.Join(share.waitsFor, ", ")))
+	}
+	if !share.write {
+		if !marks.On(live) {
+			step := mark(live, liveFields, nil, marks)
+			p.plan.Steps, p.claims = append(p.plan.Steps, step), append(p.claims, step)
+		}
+		return nil
+	}
+
+	if d.Ref.IsBinding() {
+		want = withSubjects(want, share.claims)
+	}
+	if d.Ref.Is(kube.ConfigMaps) {
+		after = dataDigest(want)
+		marks.Record.Data = after
+	}
+	marks.Record.Holds = share.want
+	target := drift.NewTarget(want, keptFields(d.Ref, want))
+	if step, due := stepTo(d.Ref, live, liveFields, target, marks); due {
+		p.plan.Steps = append(p.plan.Steps, step)
+		// Of two objects that two Propagations both wait for, one must move first.
+		if len(marks.Owners) > 1 {
+			p.claims = append(p.claims, step)
+		}
+	} else if len(marks.Record.Dropped) > 0 {
+		p.note(v1alpha1.ReasonFieldsDropped, "this cluster dropped from %s: %s", d.Ref, strings.Join(marks.Record.Dropped, ", "))
+	}
+	return nil
+}
+
+func stepTo(ref dependency.Ref, live *kube.Object, liveFields fieldpath.Tree, target *drift.Target, marks drift.Marks) (Step, bool) {
+	if live == nil {
+		return write(ref, nil, nil, target, marks), true
+	}
+	if state := target.Compare(liveFields, marks.Record); state != drift.Current {
+		step := write(ref, live, liveFields, target, marks)
+		step.Repair = state == drift.Drifted
+		return step, true
+	}
+	step := mark(live, liveFields, target, marks)
+	step.Repair = live.Labels[v1alpha1.LabelManaged] != "true"
+	return step, !marks.On(live)
+}
+
+func ownersOf(claims map[string]drift.Claim) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(claims)), func(name string) bool { return claims[name].Unmanaged })
+}

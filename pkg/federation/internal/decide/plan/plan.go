@@ -1,0 +1,215 @@
+// Package plan decides what to write in one member for one Propagation. It is a
+// pure function of a bundle and of the objects that the member has.
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"k8s.io/utils/ptr"
+
+	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
+)
+
+// Owner is the Propagation on whose behalf objects are written.
+type Owner struct {
+	Fleet string
+	// Name is namespace/name.
+	Name string
+}
+
+// Owns reports whether an object carries the owner's marks.
+func (o Owner) Owns(object *kube.Object) bool {
+	return slices.Contains(drift.Owners(object, o.Fleet), o.Name)
+}
+
+// Policy is the part of a Propagation's spec that applies to every revision.
+type Policy struct {
+	Adopt, RestartOnChange bool
+	// OnDelete is true if the controller replaces the pods itself.
+	OnDelete bool
+	Ignore   []fieldpath.Path
+	// targets may be nil. What it holds was made with this Ignore.
+	targets *targets
+}
+
+// Mode says why a bundle is being written, which matters to shared dependencies.
+type Mode int
+
+// The modes.
+const (
+	// Advance moves a shared dependency once all of its users want the same.
+	Advance Mode = iota
+	// Revert moves it back at once.
+	Revert
+	// Repair keeps what the cluster has. It adopts nothing.
+	Repair
+	// Prepare writes only what a pod needs to pull images.
+	Prepare
+)
+
+// Peers answers questions about other Propagations, by namespace/name.
+type Peers struct {
+	Exists func(name string) bool
+	// Paused reports whether that Propagation's copy in this member is paused.
+	Paused func(name string) bool
+}
+
+// Input is everything that a plan depends on.
+type Input struct {
+	Owner    Owner
+	Policy   Policy
+	Mode     Mode
+	Sequence int64
+	Bundle   *render.Bundle
+	Secrets  render.Secrets
+	// Good is the cluster's bundle of the last good revision, or nil.
+	Good *render.Bundle
+	// Excused replaces the copy's list of excused nodes.
+	Excused *drift.Excused
+	// Live holds the member's objects. An absent one has no entry.
+	Live   map[dependency.Ref]*kube.Object
+	OnHost bool
+	Peers  Peers
+	// SharersAgree plans as if every other user of a shared dependency wanted the same.
+	SharersAgree bool
+}
+
+// Op is a kind of write.
+type Op string
+
+// The kinds of write.
+const (
+	Create Op = "create"
+	// Update replaces content and marks.
+	Update Op = "update"
+	// Mark changes or removes marks.
+	Mark   Op = "mark"
+	Delete Op = "delete"
+)
+
+// Step is one write.
+type Step struct {
+	Op  Op
+	Ref dependency.Ref
+	// Live is what the write replaces, and so its precondition.
+	Live *kube.Object
+	Body fieldpath.Tree
+	// Target and Marks are what Body was made from. Target is nil where the reply needs no checking.
+	Target *drift.Target
+	Marks  drift.Marks
+	// Repair is true if the write undoes someone else's change.
+	Repair bool
+}
+
+// Plan is what to do in one member.
+type Plan struct {
+	// First, if set, records on the copy what Steps are about to overwrite. The
+	// plan must be made again after it.
+	First *Step
+	// Adopted is what Steps replace. It must be stored on the host before any of them.
+	Adopted *revision.Content
+	// Steps are in order, the DaemonSet last.
+	Steps []Step
+	// Problem is why the cluster cannot hold the whole bundle. A cluster that is
+	// not on the bundle yet then has no Steps, but those that tell the other
+	// users of a shared dependency what it waits for.
+	Problem cause.Cause
+	// Notes are worth telling and stop nothing.
+	Notes []cause.Cause
+	// Unwatched is true if the plan rests on objects whose changes bring no event.
+	Unwatched bool
+}
+
+// Make plans the writes that bring a member to a bundle.
+func Make(in Input) (Plan, error) {
+	live := in.Live[in.Bundle.Ref]
+	if problem := in.checkCopy(live); !problem.None() {
+		return Plan{Problem: problem}, nil
+	}
+	p := planner{Input: in, config: map[string]configData{}}
+	for _, d := range in.Bundle.Dependencies {
+		if err := p.dependency(d); err != nil {
+			return Plan{}, err
+		}
+	}
+	arrived := in.Owner.Owns(live) && drift.Read(live).Record.Bundle == in.Bundle.Digest
+	if blocked := !p.plan.Problem.None(); !arrived && (blocked || !p.waiting.None()) {
+		held := Plan{Problem: cmp.Or(p.plan.Problem, p.waiting), Notes: p.plan.Notes}
+		if !blocked {
+			held.Steps = p.claims
+		}
+		return held, nil
+	}
+	p.plan.Problem = cmp.Or(p.plan.Problem, p.waiting)
+	if in.Mode == Prepare {
+		return p.plan, nil
+	}
+	err := p.daemonSet(live)
+	return p.plan, err
+}
+
+type planner struct {
+	Input
+	plan Plan
+	// waiting is set if a shared dependency cannot move yet; claims are the writes that say so.
+	waiting cause.Cause
+	claims  []Step
+	config  map[string]configData
+	// replaced are the member's own dependencies that are being adopted.
+	replaced []*kube.Object
+}
+
+func (p *planner) fail(problem cause.Cause) { p.plan.Problem = cmp.Or(p.plan.Problem, problem) }
+
+func (p *planner) note(reason, format string, args ...any) {
+	p.plan.Notes = append(p.plan.Notes, cause.New(reason, format, args...))
+}
+
+// write makes the step that sends a target's content.
+func write(ref dependency.Ref, live *kube.Object, fields fieldpath.Tree, target *drift.Target, marks drift.Marks) Step {
+	step := Step{Op: Update, Ref: ref, Live: live, Target: target}
+	if live == nil {
+		step.Op = Create
+	}
+	step.Body, marks.Record = target.Request(fields, marks.Record)
+	step.Body, step.Marks = marks.Stamp(step.Body), marks
+	return step
+}
+
+func mark(live *kube.Object, fields fieldpath.Tree, target *drift.Target, marks drift.Marks) Step {
+	return Step{Op: Mark, Ref: dependency.RefOf(live), Live: live, Body: marks.Stamp(fields), Target: target, Marks: marks}
+}
+
+func fieldsOf(o *kube.Object) (fieldpath.Tree, error) {
+	if o == nil {
+		return nil, nil
+	}
+	return o.SharedFields()
+}
+
+// NewPolicy reads a Propagation's spec.
+func NewPolicy(spec v1alpha1.PropagationSpec) (Policy, error) {
+	policy := Policy{
+		Adopt:           spec.ConflictPolicy == v1alpha1.ConflictAdopt,
+		RestartOnChange: spec.Dependencies == nil || ptr.Deref(spec.Dependencies.RestartOnChange, true),
+		OnDelete:        spec.Rollout != nil && spec.Rollout.PodOrder != nil,
+		targets:         &targets{},
+	}
+	for _, text := range spec.IgnoreFields {
+		path, err := fieldpath.Parse(text)
+		if err != nil {
+			return policy, fmt.Errorf("ignoreFields: %w", err)
+		}
+		policy.Ignore = append(policy.Ignore, path)
+	}
+	return policy, nil
+}

@@ -1,0 +1,125 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/digest"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
+)
+
+// memberClaim keeps the subjects that an adopted binding had besides ours. It
+// cannot be a Propagation's name, which has a slash.
+const memberClaim = "member"
+
+// share is one owner's view of a dependency that others may use too.
+type share struct {
+	claims map[string]drift.Claim
+	want   string
+	// write is true if the object should have this owner's content.
+	write bool
+	// waitsFor are the owners that want something else.
+	waitsFor []string
+}
+
+// share applies the rule that keeps a shared object from flapping: its content
+// changes only when every owner wants the same, or once when one rolls back.
+func (p *planner) share(d render.Dependency, live *kube.Object, record drift.Record, want fieldpath.Tree) (share, error) {
+	claim, err := claimFor(d, want)
+	if err != nil {
+		return share{}, err
+	}
+	s := share{claims: map[string]drift.Claim{}, want: claim.Want}
+	maps.Copy(s.claims, record.Claims)
+	for _, name := range drift.Owners(live, p.Owner.Fleet) {
+		// A damaged record must not make an owner vanish.
+		s.claims[name] = record.Claims[name]
+	}
+	previous, claimed := s.claims[p.Owner.Name]
+	if want == nil {
+		claim.Subjects = previous.Subjects
+	}
+	if want == nil && d.Copy && d.Ref.Is(kube.Secrets) && len(ownersOf(s.claims)) == 1 {
+		// Nobody waits for the claim, so renaming a Secret on the host writes nothing in a wave that is not due.
+		claim = previous
+	}
+	if live != nil && d.Ref.IsBinding() && drift.Read(live).Fleet == "" {
+		if err := keepOtherSubjects(s.claims, live, claim); err != nil {
+			return s, err
+		}
+	}
+	if p.Mode == Repair && claimed && len(ownersOf(s.claims)) > 1 && previous.Want != claim.Want && !d.Ref.Is(kube.Secrets) {
+		// The claim is for a newer revision, which waits for the other owners.
+		s.write = want != nil && claim.Want == record.Holds
+		return s, nil
+	}
+	s.claims[p.Owner.Name] = claim
+	if want == nil {
+		return s, nil
+	}
+	rollsBack := p.Mode == Revert && previous.Want != claim.Want
+	if live != nil && claim.Want != record.Holds && !rollsBack && !p.SharersAgree {
+		for _, name := range ownersOf(s.claims) {
+			if other := s.claims[name].Want; other != "" && other != claim.Want && p.Peers.Exists(name) {
+				s.waitsFor = append(s.waitsFor, name)
+			}
+		}
+	}
+	s.write = len(s.waitsFor) == 0
+	return s, nil
+}
+
+func claimFor(d render.Dependency, want fieldpath.Tree) (drift.Claim, error) {
+	switch {
+	case want == nil:
+		return drift.Claim{}, nil
+	case d.Ref.Is(kube.Secrets):
+		// Owners agree on a Secret if they copy the same one, whatever it holds now.
+		return drift.Claim{Want: digest.Of(d.Source)[:16]}, nil
+	case d.Ref.IsBinding():
+		var binding rbacv1.RoleBinding
+		err := kjson.Unmarshal(digest.JSON(want), &binding)
+		return drift.Claim{Want: digest.Of(subjectsPath.Without(want))[:16], Subjects: binding.Subjects}, err
+	}
+	return drift.Claim{Want: d.Object.Digest[:16]}, nil
+}
+
+// keepOtherSubjects keeps adoption from cutting off a Deployment that shares the binding.
+func keepOtherSubjects(claims map[string]drift.Claim, live *kube.Object, ours drift.Claim) error {
+	binding, err := dependency.ParseBinding(live)
+	if err != nil {
+		return err
+	}
+	others := slices.DeleteFunc(binding.Subjects, func(s rbacv1.Subject) bool { return slices.Contains(ours.Subjects, s) })
+	if len(others) > 0 {
+		claims[memberClaim] = drift.Claim{Subjects: others, Unmanaged: true}
+	}
+	return nil
+}
+
+var subjectsPath = fieldpath.Fields("subjects")
+
+// withSubjects gives a binding the subjects of all of its claims.
+func withSubjects(binding fieldpath.Tree, claims map[string]drift.Claim) fieldpath.Tree {
+	var all []rbacv1.Subject
+	for _, name := range slices.Sorted(maps.Keys(claims)) {
+		for _, subject := range claims[name].Subjects {
+			if !slices.Contains(all, subject) {
+				all = append(all, subject)
+			}
+		}
+	}
+	if len(all) == 0 {
+		return subjectsPath.Without(binding)
+	}
+	var subjects []any
+	_ = kjson.Unmarshal(digest.JSON(all), &subjects) // A list decodes as a list.
+	return subjectsPath.With(binding, subjects)
+}

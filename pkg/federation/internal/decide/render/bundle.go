@@ -1,0 +1,83 @@
+// Package render turns a revision into the objects that one cluster should hold.
+// It is pure, and clusters that get the same objects share one result.
+package render
+
+import (
+	"daemonfleet.io/daemonfleet/internal/jsontree"
+	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/digest"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
+)
+
+// Object is one rendered object. It is held as JSON, a tenth the size of its tree.
+type Object struct {
+	data   []byte
+	Digest string
+}
+
+func newObject(fields fieldpath.Tree) *Object {
+	data := digest.JSON(fields)
+	return &Object{data: data, Digest: digest.Bytes(data)}
+}
+
+// Fields returns a copy that the caller may change.
+func (o *Object) Fields() fieldpath.Tree {
+	fields, _ := jsontree.Decode(o.data) // data was encoded from such a tree.
+	return fields
+}
+
+// Secret renders a Secret of the host, or returns nil for one that must not be copied.
+func Secret(o *kube.Object) (*Object, error) {
+	if dependency.IsAccountToken(o) {
+		return nil, nil
+	}
+	fields, err := Clean(o)
+	if err != nil {
+		return nil, err
+	}
+	return newObject(fields), nil
+}
+
+// Secrets holds the present content of Secrets, by their names on the host.
+type Secrets map[dependency.Ref]*Object
+
+// Dependency is one object that a cluster's DaemonSet needs.
+type Dependency struct {
+	// Ref names it in the member, and Source on the host.
+	Ref, Source dependency.Ref
+	// Object is nil if the host lacks it, and for every Secret.
+	Object *Object
+	// Copy is false of a Secret that is left to the member.
+	Copy bool
+	// Required is false if pods start without it.
+	Required bool
+	// Mentioned is true if the pod template refers to it.
+	Mentioned bool
+	// Role is the role of a binding, by its name in the member.
+	Role dependency.Ref
+}
+
+// Bundle is what one cluster should hold for one revision. It never changes.
+type Bundle struct {
+	Revision string
+	// Ref names the DaemonSet in the member.
+	Ref       dependency.Ref
+	DaemonSet *Object
+	// Dependencies are in the order to write them.
+	Dependencies []Dependency
+	// Digest is the same for revisions that give this cluster the same objects.
+	Digest string
+}
+
+func (b *Bundle) seal() {
+	parts := []string{b.DaemonSet.Digest}
+	for _, d := range b.Dependencies {
+		if d.Object != nil {
+			parts = append(parts, d.Object.Digest)
+		} else if d.Copy && d.Ref.Is(kube.Secrets) {
+			parts = append(parts, d.Ref.String())
+		}
+	}
+	b.Digest = digest.Of(parts)
+}

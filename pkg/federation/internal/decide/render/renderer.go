@@ -1,0 +1,142 @@
+package render
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/placement"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
+)
+
+// maxRemembered bounds the results kept for labels that no cluster has any more.
+const maxRemembered = 20000
+
+// Renderer renders one revision. It is safe for concurrent use.
+type Renderer struct {
+	Revision *revision.Revision
+
+	base      *kube.Object
+	pool      dependency.Pool
+	overrides []override
+	includes  []labels.Selector
+
+	mu      sync.Mutex
+	results map[string]result
+	// objects lets bundles that differ share the objects that do not.
+	objects map[string]*Object
+}
+
+type result struct {
+	bundle *Bundle
+	err    error
+}
+
+// New decodes a revision.
+func New(rev *revision.Revision) (*Renderer, error) {
+	r := &Renderer{Revision: rev, pool: dependency.Pool{}, overrides: compileOverrides(rev.Content.Overrides)}
+	var err error
+	if r.base, err = kube.Parse(rev.Content.DaemonSet); err != nil {
+		return nil, fmt.Errorf("revision %s: %w", rev.Name, err)
+	}
+	for _, raw := range rev.Content.Objects {
+		object, err := kube.Parse(raw)
+		if err != nil {
+			return nil, fmt.Errorf("revision %s: %w", rev.Name, err)
+		}
+		r.pool[dependency.RefOf(object)] = object
+	}
+	for _, include := range rev.Content.Include {
+		selector, err := placement.Optional(include.ClusterSelector)
+		if err != nil {
+			return nil, fmt.Errorf("clusterSelector of the included %s: %w", include.Ref, err)
+		}
+		r.includes = append(r.includes, selector)
+	}
+	for i, o := range r.overrides {
+		if o.err == nil && !slices.ContainsFunc(append(r.Refs(), dependency.RefOf(r.base)), o.targets) {
+			r.overrides[i].err = fmt.Errorf("its target, %s %q, is not among the objects copied from the host", o.target.Kind, o.target.Name)
+		}
+	}
+	return r, nil
+}
+
+// Refs names the objects that the revision holds, other than the DaemonSet.
+func (r *Renderer) Refs() []dependency.Ref {
+	refs := make([]dependency.Ref, 0, len(r.pool)+1)
+	for ref := range r.pool {
+		refs = append(refs, ref)
+	}
+	return refs
+}
+
+// Object returns a dependency as the revision holds it, or nil.
+func (r *Renderer) Object(ref dependency.Ref) *kube.Object { return r.pool[ref] }
+
+// choice is all that rendering takes from a cluster.
+type choice struct {
+	overrides []override
+	values    map[string]string
+	include   []dependency.Ref
+	onHost    bool
+	key       []byte
+}
+
+func (r *Renderer) choose(cluster Cluster) (choice, error) {
+	var c choice
+	if c.onHost = cluster.IsHost && r.relocate(dependency.RefOf(r.base)).Namespace != r.base.Namespace; c.onHost {
+		c.key = append(c.key, 'h')
+	}
+	for _, o := range r.overrides {
+		if !o.selector.Matches(labels.Set(cluster.Labels)) {
+			continue
+		}
+		if o.err != nil {
+			return c, o.fail(o.err)
+		}
+		c.overrides = append(c.overrides, o)
+		c.key = strconv.AppendInt(append(c.key, 'o'), int64(o.index), 10)
+		for _, name := range o.variables {
+			value, err := cluster.value(name)
+			if err != nil {
+				return c, o.fail(err)
+			}
+			if c.values == nil {
+				c.values = map[string]string{}
+			}
+			c.values[name] = value
+			c.key = strconv.AppendQuote(c.key, value)
+		}
+	}
+	for i, selector := range r.includes {
+		if selector.Matches(labels.Set(cluster.Labels)) {
+			c.include = append(c.include, r.Revision.Content.Include[i].Ref)
+			c.key = strconv.AppendInt(append(c.key, 'i'), int64(i), 10)
+		}
+	}
+	return c, nil
+}
+
+// For renders the revision for a cluster. An error names the override at fault.
+func (r *Renderer) For(cluster Cluster) (*Bundle, error) {
+	c, err := r.choose(cluster)
+	if err != nil {
+		return nil, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	known, ok := r.results[string(c.key)]
+	if !ok {
+		if r.results == nil || len(r.results) >= maxRemembered {
+			r.results, r.objects = map[string]result{}, map[string]*Object{}
+		}
+		known.bundle, known.err = r.build(c)
+		r.results[string(c.key)] = known
+	}
+	return known.bundle, known.err
+}

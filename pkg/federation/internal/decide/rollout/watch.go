@@ -1,0 +1,104 @@
+package rollout
+
+import (
+	"cmp"
+	"time"
+
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
+)
+
+// watch brings a cluster's part up to date with its evidence.
+func (d *decider) watch(c Cluster) {
+	part := d.State.Clusters[c.Name]
+	switch {
+	case !part.begun() || part.Step == v1alpha1.StepFailed:
+		return
+	case c.Paused:
+		// It needs a slot again when it is resumed.
+		delete(d.State.Clusters, c.Name)
+		return
+	case c.Evidence == Broken:
+		part = Part{Step: v1alpha1.StepFailed, Failure: c.Cause}
+	case c.Evidence.settled():
+		part.since = time.Time{}
+		if c.Evidence == Healthy {
+			part.Step = v1alpha1.StepPassed
+		}
+	case d.overdue(&part, c.Progress):
+		part = Part{Step: v1alpha1.StepFailed, Failure: d.deadlineFailure(c)}
+	}
+	d.State.Clusters[c.Name] = part
+}
+
+// overdue runs a cluster's deadline, which stands still while the rollout is paused.
+func (d *decider) overdue(part *Part, progress int) bool {
+	if part.since.IsZero() || progress > part.progress || d.Controls.Paused {
+		part.since, part.progress = d.Now, max(progress, part.progress)
+	}
+	if d.Controls.Paused {
+		part.since = time.Time{}
+		return false
+	}
+	deadline := part.since.Add(d.Policy.Deadline)
+	if d.Now.Before(deadline) {
+		d.wakeAt(deadline)
+		return false
+	}
+	return true
+}
+
+func (d *decider) deadlineFailure(c Cluster) cause.Cause {
+	if c.Evidence.dark() {
+		return cause.New(v1alpha1.ReasonUnreachable, "unreachable for %s after it was sent the revision, which may have cut it off: %s",
+			d.Policy.Deadline, cmp.Or(c.Cause.Message, "no answer"))
+	}
+	return cause.New(v1alpha1.ReasonProgressDeadlineExceeded, "no progress for %s: %s",
+		d.Policy.Deadline, cmp.Or(c.Cause.Message, "its pods are not ready"))
+}
+
+// tally is the state of one wave's clusters.
+type tally struct {
+	// waiting are not started, and hold the wave unless they are skipped.
+	waiting                   []Cluster
+	failed                    []Cluster
+	inFlight, passed, skipped int
+	// changing counts those that the revision changes, and healthy those of them that prove it.
+	changing, healthy int
+	// unproven is true if a cluster is new to the revision or out of sight, so that no soak can run.
+	unproven bool
+	// steadySince is the latest SteadySince of the healthy.
+	steadySince time.Time
+}
+
+func (d *decider) count(clusters []Cluster) tally {
+	var t tally
+	for _, c := range clusters {
+		part := d.State.Clusters[c.Name]
+		if c.Unchanged && !part.begun() {
+			t.passed++
+			continue
+		}
+		t.changing++
+		switch {
+		case part.Step == v1alpha1.StepFailed:
+			t.failed = append(t.failed, c)
+		case c.Paused, part.Step == v1alpha1.StepSkipped && c.Evidence.dark():
+			t.skipped++
+		case !part.begun():
+			t.waiting = append(t.waiting, c)
+		case c.Evidence.settled():
+			t.passed++
+			if c.Evidence == Healthy {
+				t.healthy++
+				if c.SteadySince.After(t.steadySince) {
+					t.steadySince = c.SteadySince
+				}
+			}
+		default:
+			t.inFlight++
+			t.unproven = t.unproven || c.Evidence == Unreachable || (part.Step == v1alpha1.StepStarted && c.Evidence == Working)
+		}
+	}
+	return t
+}

@@ -1,0 +1,190 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"daemonfleet.io/daemonfleet/internal/phrase"
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
+)
+
+// finding is why a Propagation is not Ready.
+type finding struct {
+	cause.Cause
+	// stalled is true if it takes a person to go on.
+	stalled bool
+}
+
+// checks are in order of importance. The first finding is the one reported.
+var checks = []func(Facts) finding{
+	removalHeld, beingDeleted, obstructed, noClusters, rolloutStopped, clusterFailed, rolloutWaiting, clusterNotReady, rolloutUnfinished,
+}
+
+func conditions(f Facts, summary v1alpha1.Summary) []metav1.Condition {
+	var found finding
+	for _, check := range checks {
+		if found = check(f); !found.None() {
+			break
+		}
+	}
+	ready := found.None()
+	if ready {
+		found.Cause = cause.New(v1alpha1.ReasonReady, "revision %s runs in %s", f.Rollout.Revision, phrase.Count(summary.Clusters, "cluster"))
+	}
+	synced := f.Obstacle.None() && summary.Clusters > 0 && summary.Synced == summary.Clusters
+	syncCause := found.Cause
+	if synced {
+		syncCause = cause.New(v1alpha1.ReasonSynced, "revision %s is in %s", f.Rollout.Revision, phrase.Count(summary.Clusters, "cluster"))
+	} else if e := first(f, func(e Entry) bool { return e.Placed && !e.Synced }); f.Obstacle.None() && e != nil && !found.stalled {
+		syncCause = about(f, *e, func(e Entry) bool { return e.Placed && !e.Synced })
+	}
+
+	all := slices.Clone(f.Propagation.Status.Conditions)
+	set := func(kind string, holds bool, why cause.Cause) {
+		status := metav1.ConditionFalse
+		if holds {
+			status = metav1.ConditionTrue
+		}
+		meta.SetStatusCondition(&all, metav1.Condition{
+			Type: kind, Status: status, Reason: why.Reason, Message: phrase.Line(why.Message, maxConditionMessage),
+			ObservedGeneration: f.Propagation.Generation, LastTransitionTime: metav1.NewTime(f.Now.Truncate(time.Second)),
+		})
+	}
+	set(v1alpha1.ConditionReady, ready, found.Cause)
+	set(v1alpha1.ConditionSynced, synced, syncCause)
+	for _, c := range []struct {
+		kind  string
+		holds bool
+	}{{v1alpha1.ConditionReconciling, !ready && !found.stalled}, {v1alpha1.ConditionStalled, found.stalled}} {
+		if c.holds {
+			set(c.kind, true, found.Cause)
+		} else {
+			set(c.kind, false, cause.Cause{Reason: found.Reason})
+		}
+	}
+	return all
+}
+
+func removalHeld(f Facts) finding {
+	held := names(f, func(e Entry) bool { return e.Removal == v1alpha1.RemovalHeld })
+	if len(held) == 0 {
+		return finding{}
+	}
+	undo := "restore what was changed, set deletionPolicy: Orphan"
+	if f.Propagation.DeletionTimestamp != nil {
+		undo = "set deletionPolicy: Orphan (and then make the Propagation again with conflictPolicy: Adopt to keep the agent managed)"
+	}
+	return finding{cause.New(v1alpha1.ReasonRemovalHeld,
+		"%s, and the brake holds the deletion of the copies in %s (%s). To go on, %s, or run `daemonfleet rollout approve %s -n %s --removals`",
+		f.HoldCause, phrase.Count(len(held), "cluster"), List(held), undo, f.Propagation.Name, f.Propagation.Namespace), true}
+}
+
+func beingDeleted(f Facts) finding {
+	if f.Propagation.DeletionTimestamp == nil {
+		return finding{}
+	}
+	message := "removing the copies in " + List(names(f, func(Entry) bool { return true }))
+	for _, reason := range []string{v1alpha1.ReasonUnreachable, v1alpha1.ReasonPaused, v1alpha1.ReasonSuspended} {
+		if stuck := names(f, func(e Entry) bool { return e.Reason == reason }); len(stuck) > 0 {
+			message += fmt.Sprintf("; %s: %s", strings.ToLower(reason), List(stuck))
+		}
+	}
+	return finding{Cause: cause.Cause{Reason: v1alpha1.ReasonRemoving, Message: message}}
+}
+
+func obstructed(f Facts) finding {
+	passing := []string{
+		v1alpha1.ReasonSettling, v1alpha1.ReasonSourceMissing, v1alpha1.ReasonSourceModified,
+		v1alpha1.ReasonRevisionNotStored, v1alpha1.ReasonWaitForMissing, v1alpha1.ReasonNoClusters,
+	}
+	return finding{f.Obstacle, !f.Obstacle.None() && !slices.Contains(passing, f.Obstacle.Reason)}
+}
+
+func noClusters(f Facts) finding {
+	if first(f, func(e Entry) bool { return e.Placed }) != nil {
+		return finding{}
+	}
+	return finding{cause.New(v1alpha1.ReasonNoClusters, "the placement matches no registered cluster"), true}
+}
+
+func rolloutStopped(f Facts) finding {
+	if !f.Rollout.Stopped() {
+		return finding{}
+	}
+	return finding{cause.New(string(f.Rollout.Phase), "%s. Change the base, or run `daemonfleet rollout retry %s -n %s`",
+		phrase.Line(f.Rollout.Message, maxConditionMessage-400), f.Propagation.Name, f.Propagation.Namespace), true}
+}
+
+func underWay(f Facts) bool {
+	// The host's own base is in no wave.
+	inWaves := len(f.Entries) > 1 || first(f, func(e Entry) bool { return e.Reason != v1alpha1.ReasonHostCluster }) != nil
+	return f.Propagation.Spec.Rollout != nil && f.Rollout.Phase != v1alpha1.PhaseComplete && inWaves
+}
+
+// clusterFailed leaves a rollout that is under way to judge its own failures.
+func clusterFailed(f Facts) finding {
+	failed := func(e Entry) bool { return e.Placed && e.State == v1alpha1.StateFailed }
+	if e := first(f, failed); e != nil && !underWay(f) {
+		return finding{about(f, *e, failed), true}
+	}
+	return finding{}
+}
+
+func rolloutWaiting(f Facts) finding {
+	if !underWay(f) || f.Rollout.Phase == v1alpha1.PhaseProgressing || f.Propagation.Spec.Suspend {
+		return finding{}
+	}
+	return finding{cause.Cause{Reason: string(f.Rollout.Phase), Message: f.Rollout.Message}, f.Rollout.Phase == v1alpha1.PhaseNoEvidence}
+}
+
+func clusterNotReady(f Facts) finding {
+	notReady := func(e Entry) bool { return e.Placed && (e.State != v1alpha1.StateReady || !e.Synced) }
+	e := cmp.Or(first(f, func(e Entry) bool { return notReady(e) && e.Reason != v1alpha1.ReasonWaitingForWave }), first(f, notReady))
+	if e == nil {
+		return finding{}
+	}
+	return finding{Cause: about(f, *e, notReady)}
+}
+
+func rolloutUnfinished(f Facts) finding {
+	if !underWay(f) {
+		return finding{}
+	}
+	return finding{Cause: cause.Cause{Reason: v1alpha1.ReasonProgressing, Message: f.Rollout.Message}}
+}
+
+func first(f Facts, match func(Entry) bool) *Entry {
+	if i := slices.IndexFunc(f.Entries, match); i >= 0 {
+		return &f.Entries[i]
+	}
+	return nil
+}
+
+func names(f Facts, match func(Entry) bool) []string {
+	var found []string
+	for _, e := range f.Entries {
+		if match(e) {
+			found = append(found, e.Name)
+		}
+	}
+	return found
+}
+
+// about describes one cluster as an example of those that match.
+func about(f Facts, e Entry, match func(Entry) bool) cause.Cause {
+	message := fmt.Sprintf("cluster %s: %s", e.Name, cmp.Or(e.Message, strings.ToLower(string(e.State))))
+	if more := len(names(f, match)) - 1; more > 0 {
+		message += fmt.Sprintf(" (and %d more)", more)
+	}
+	return cause.Cause{Reason: cmp.Or(e.Reason, v1alpha1.ReasonProgressing), Message: message}
+}
+
+// List names the first few of many clusters.
+func List(all []string) string { return phrase.List(all, 12) }
