@@ -13,6 +13,7 @@ extraArgs: []
 # Also given to the Job that runs after "helm uninstall".
 env: []
 
+# A memory limit also becomes the controller's GOMEMLIMIT, unless env sets that.
 resources:
   requests: {cpu: 50m, memory: 128Mi}
 nodeSelector: {kubernetes.io/os: linux}

@@ -40,6 +40,9 @@ spec:
           valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
         - name: HOLD_IMAGE
           valueFrom: {fieldRef: {fieldPath: "metadata.annotations['daemonfleet.io/hold-image']"}}
+        # Without a memory limit, the kubelet gives the node's allocatable memory.
+        - name: GOMEMLIMIT
+          valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}
         ports:
         - {name: metrics, containerPort: 8080}
         - {name: probes, containerPort: 8081}

@@ -9,7 +9,6 @@ import (
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/internal/kubeconfig"
-	"daemonfleet.io/daemonfleet/internal/pace"
 	"daemonfleet.io/daemonfleet/internal/phrase"
 )
 
@@ -19,6 +18,11 @@ const (
 	// crowdAllowance is added for each member that is connecting. After a restart all
 	// handshakes share the CPUs and end late together, which says nothing about a member.
 	crowdAllowance = 5 * time.Millisecond
+
+	// First attempts to connect start at this rate, so that the TLS handshakes and lists of a large fleet
+	// leave CPU for probes and Lease renewals. A bound on attempts under way could be filled by hung members.
+	connectsPerSecond = 250
+	connectBurst      = 100
 
 	firstReconnect = 50 * time.Millisecond
 	lastReconnect  = 3 * time.Second
@@ -61,6 +65,10 @@ func (m *member) serve(ctx context.Context, source *source) {
 	m.setExpiry(access.Expiry)
 	m.registry.claims.describe(m.claim, access)
 
+	// Retries are spread by their backoff. They take no token, or failing members would delay healthy ones.
+	if m.registry.connectLimiter.Wait(ctx) != nil {
+		return
+	}
 	for delay := firstReconnect; ; delay = min(2*delay, lastReconnect) {
 		identity, failure := m.connect(ctx, access)
 		if failure == nil {
@@ -85,7 +93,6 @@ func (m *member) serve(ctx context.Context, source *source) {
 func (m *member) connect(ctx context.Context, access *kubeconfig.Access) (string, *problem) {
 	m.registry.connecting.Add(1)
 	defer m.registry.connecting.Add(-1)
-	pace.Wait(ctx)
 	conn, err := newConnection(m, access)
 	if err != nil {
 		return "", credentialProblem(err)

@@ -10,7 +10,6 @@ import (
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/internal/kubeconfig"
-	"daemonfleet.io/daemonfleet/internal/pace"
 )
 
 var errDisconnected = errors.New("the connection to the cluster has ended")
@@ -101,7 +100,7 @@ func (c *Connection) watch(res kube.Resource, healthChanged func()) *kube.Watch[
 	defer c.mu.Unlock()
 	watch := c.watches[res]
 	if watch == nil {
-		opts := kube.WatchOptions{LabelSelector: managedSelector, HealthChanged: healthChanged, Yield: pace.Wait}
+		opts := kube.WatchOptions{LabelSelector: managedSelector, HealthChanged: healthChanged}
 		watch = kube.NewWatch(c.client, res, opts, kube.KeepAll, func(_ types.NamespacedName, before, after *kube.Object) {
 			c.member.copyChanged(c, res, before, after)
 		})

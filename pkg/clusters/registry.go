@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/golang/glog"
+	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
@@ -38,7 +39,8 @@ type Registry struct {
 	snapshot         snapshot
 	goroutines       sync.WaitGroup
 	// connecting counts the attempts to connect that are under way.
-	connecting atomic.Int64
+	connecting     atomic.Int64
+	connectLimiter *rate.Limiter
 
 	// mu orders the host's events. It comes before member.mu.
 	mu      sync.Mutex
@@ -57,6 +59,7 @@ func New(host *rest.Config, opts Options) (*Registry, error) {
 	r := &Registry{
 		opts: opts, host: client, synced: make(chan struct{}), claims: newClaims(), members: map[string]*member{},
 		keeper: deliverer.New[string](writers), reporter: deliverer.New[string](writers),
+		connectLimiter: rate.NewLimiter(connectsPerSecond, connectBurst),
 	}
 	r.registrations = kube.NewWatch(client, kube.KubeFedClusters, kube.WatchOptions{
 		Namespace:     opts.Namespace,

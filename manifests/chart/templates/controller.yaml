@@ -72,6 +72,13 @@ spec:
           valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
         - name: HOLD_IMAGE
           valueFrom: {fieldRef: {fieldPath: "metadata.annotations['daemonfleet.io/hold-image']"}}
+        {{- $given := dict }}
+        {{- range .Values.env }}{{ $_ := set $given .name true }}{{ end }}
+        {{- if not $given.GOMEMLIMIT }}
+        # Without a memory limit, the kubelet gives the node's allocatable memory.
+        - name: GOMEMLIMIT
+          valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}
+        {{- end }}
         {{- if $plugins.allow }}
         - {name: PATH, value: "/plugins:/usr/local/bin:/usr/bin:/bin"}
         - {name: HOME, value: /tmp}

@@ -53,7 +53,6 @@ func newProcess(host *rest.Config, o options) (*process, error) {
 
 func run(ctx context.Context, host *rest.Config, o options) error {
 	glog.Infof("DaemonFleet %s, registry in namespace %s", version.String(), o.registryNamespace)
-	defer tuneGC()()
 	p, err := newProcess(host, o)
 	if err != nil {
 		return err
