@@ -60,9 +60,12 @@ func As[T any](o *Object) (*T, error) {
 
 // Fields returns a copy of the object that the caller may change. Integers are int64.
 func (o *Object) Fields() (map[string]any, error) {
-	fields, err := jsontree.Decode(o.JSON())
+	fields, err := DecodeFields(o.JSON())
 	return fields, o.undecodable(err)
 }
+
+// DecodeFields returns the tree of a JSON object. Integers are int64.
+func DecodeFields(data []byte) (map[string]any, error) { return jsontree.Decode(data) }
 
 var sharedTrees memo.Memo[any]
 

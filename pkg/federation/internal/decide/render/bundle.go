@@ -3,7 +3,6 @@
 package render
 
 import (
-	"daemonfleet.io/daemonfleet/internal/jsontree"
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/digest"
@@ -23,7 +22,7 @@ func newObject(fields fieldpath.Tree) *Object {
 
 // Fields returns a copy that the caller may change.
 func (o *Object) Fields() fieldpath.Tree {
-	fields, _ := jsontree.Decode(o.data) // data was encoded from such a tree.
+	fields, _ := kube.DecodeFields(o.data) // data was encoded from such a tree.
 	return fields
 }
 
