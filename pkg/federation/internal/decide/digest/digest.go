@@ -1,15 +1,13 @@
 // Package digest names content by its hash. Digests are stored in members and
-// in revision names, so the way they are computed must never change.
+// in revision names, so the way they are computed must never change. The tests
+// pin the encoding's escapes, order and numbers against a change in encoding/json.
 package digest
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
-	"sync"
-
-	"daemonfleet.io/daemonfleet/internal/jsontree"
 )
 
 // Bytes returns 128 bits of the SHA-256 of data, in hexadecimal.
@@ -19,21 +17,14 @@ func Bytes(data []byte) string {
 }
 
 // Of returns the digest of a value's JSON.
-func Of[T any](value T) string { return encode(value, Bytes) }
+func Of[T any](value T) string { return Bytes(JSON(value)) }
 
 // JSON encodes a value that was decoded from JSON or built from plain structs,
 // which cannot fail. Map keys are sorted, so equal values give equal bytes.
-func JSON[T any](value T) []byte { return encode(value, bytes.Clone) }
-
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
-
-// encode lends a value's JSON to use.
-func encode[R any](value any, use func([]byte) R) R {
-	buffer := buffers.Get().(*[]byte)
-	defer buffers.Put(buffer)
-	var err error
-	if *buffer, err = jsontree.Append((*buffer)[:0], value); err != nil {
+func JSON[T any](value T) []byte {
+	data, err := json.Marshal(value)
+	if err != nil {
 		panic(fmt.Sprintf("encoding %T: %v", value, err))
 	}
-	return use(*buffer)
+	return data
 }
