@@ -41,8 +41,6 @@ type WriteOptions struct {
 	FieldValidation string
 	// Warn receives the server's warnings about a successful write.
 	Warn func(string)
-	// Yield may hold up the decoding of a successful reply, which has arrived whole.
-	Yield func(context.Context)
 }
 
 // NewClient makes no request. config.Timeout, 30 seconds by default, bounds
@@ -127,7 +125,7 @@ func (c *Client) Delete(ctx context.Context, res Resource, ns, name string, opts
 }
 
 func (c *Client) write(ctx context.Context, req *request, body []byte, opts WriteOptions) (*Object, error) {
-	req.body, req.warn, req.yield = body, opts.Warn, opts.Yield
+	req.body, req.warn = body, opts.Warn
 	req.query.Set("fieldManager", FieldManager)
 	if opts.Subresource != "" {
 		req.path += "/" + opts.Subresource
@@ -142,11 +140,11 @@ func (c *Client) write(ctx context.Context, req *request, body []byte, opts Writ
 }
 
 func (c *Client) callForObject(ctx context.Context, req *request) (*Object, error) {
-	var o *Object
-	var err error
-	if failure := c.borrowReply(ctx, req, func(reply []byte) { o, err = Parse(reply) }); failure != nil {
-		return nil, failure
+	reply, err := c.call(ctx, req)
+	if err != nil {
+		return nil, err
 	}
+	o, err := Parse(reply)
 	if err != nil {
 		return nil, req.failed(fmt.Errorf("%w: %w", ErrNotKubernetes, err))
 	}

@@ -79,7 +79,7 @@ func TestASuccessThatIsNotKubernetesIsAnError(t *testing.T) {
 func TestAListThatIsCutAnywhereFails(t *testing.T) {
 	const whole = `{"kind":"PodList","metadata":{},"items":[{"metadata":{"name":"a"}},{"metadata":{"name":"b"}}]}`
 	for end := range len(whole) + 1 {
-		_, err := decodeList(newStream(strings.NewReader(whole[:end])), Pods, func(*Object) {})
+		_, err := newStream(strings.NewReader(whole[:end])).list(Pods, func(*Object) {})
 		if (err == nil) != (end == len(whole)) {
 			t.Errorf("%s: %v", whole[:end], err)
 		}
@@ -143,16 +143,5 @@ func TestACallToAHungServerEnds(t *testing.T) {
 	client.timeout = 10 * time.Millisecond
 	if _, err := client.Get(t.Context(), Pods, "ns", "a"); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %v", err)
-	}
-}
-
-// The server has made the write, so its reply must count however long it was held up.
-func TestAReplyOutlastsItsDeadlineWhileItYields(t *testing.T) {
-	client := clientOf(t, answer(http.StatusOK, `{"kind":"DaemonSet","metadata":{"resourceVersion":"7"}}`))
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	reply, err := client.Update(ctx, DaemonSets, "ns", "a", []byte(`{}`), WriteOptions{Yield: func(context.Context) { cancel() }})
-	if err != nil || reply.ResourceVersion != "7" || ctx.Err() == nil {
-		t.Errorf("got %v, %v, and yielded: %t; want version 7 after a yield", reply, err, ctx.Err() != nil)
 	}
 }

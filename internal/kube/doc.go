@@ -6,7 +6,7 @@
 //   - failures that a server reports work with k8s.io/apimachinery/pkg/api/errors;
 //   - an error is never mistaken for absence: see [IsAbsent] and [Watch].
 //
-// client-go supplies TLS and authentication. Its typed clients and informers
-// are not used, because they drop unknown fields and cost several goroutines
-// and a ring buffer per watch, which a thousand members multiply.
+// client-go supplies TLS, authentication and the Reflector behind each [Watch].
+// Its typed clients drop unknown fields, and its informers add goroutines and a
+// ring buffer to each watch, which a thousand members multiply, so neither is used.
 package kube

@@ -98,8 +98,15 @@ func namesTarget(status metav1.Status, req *request) bool {
 	if status.Reason != metav1.StatusReasonNotFound || details == nil || req.name == "" {
 		return false
 	}
-	// A server without the resource type can name the object too, but then
-	// says that it could not find "the requested resource".
 	return details.Name == req.name && details.Kind == req.res.Plural && details.Group == req.res.Group &&
-		status.Message == apierrors.NewNotFound(groupResource(req.res), req.name).Error()
+		saysObjectNotFound(status, req.res, req.name)
+}
+
+// eventError describes the object of a watch's ERROR event.
+func eventError(o *Object) *apierrors.StatusError {
+	if failure := decodeStatus(o.JSON()); failure != nil {
+		return failure
+	}
+	status := metav1.Status{Code: http.StatusInternalServerError, Message: "the watch reported an error"}
+	return &apierrors.StatusError{ErrStatus: status}
 }

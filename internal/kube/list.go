@@ -3,13 +3,10 @@ package kube
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"strconv"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -90,69 +87,11 @@ func (c *Client) listPage(ctx context.Context, req *request, visit func(*Object)
 		return metav1.ListMeta{}, err
 	}
 	defer body.Close()
-	page, err := decodeList(newStream(body), req.res, visit)
+	page, err := newStream(body).list(req.res, visit)
 	if err != nil {
 		return metav1.ListMeta{}, req.failed(err)
 	}
 	// HTTP/1 reuses a connection only after its body was read to the end.
 	_, _ = io.CopyN(io.Discard, body, 64)
 	return page, nil
-}
-
-// decodeList holds one item at a time. It succeeds only on a complete list,
-// so that neither a cut reply nor a stray "{}" reads as a smaller collection.
-func decodeList(s *stream, res Resource, visit func(*Object)) (page metav1.ListMeta, err error) {
-	if err := s.expect('{'); err != nil {
-		return page, err
-	}
-	var kind string
-	for s.decoder.More() {
-		name, err := s.decoder.Token()
-		if err != nil {
-			return page, err
-		}
-		switch name {
-		case "kind":
-			err = s.decode(&kind)
-		case "metadata":
-			err = s.decode(&page)
-		case "items":
-			err = decodeItems(s, res, visit)
-		default:
-			err = s.decode(new(json.RawMessage))
-		}
-		if err != nil {
-			return page, err
-		}
-	}
-	if err := s.expect('}'); err != nil {
-		return page, err
-	}
-	if !strings.HasSuffix(kind, "List") {
-		return page, fmt.Errorf("%w: it is not a list", ErrNotKubernetes)
-	}
-	return page, nil
-}
-
-func decodeItems(s *stream, res Resource, visit func(*Object)) error {
-	opening, err := s.decoder.Token()
-	if err != nil || opening == nil {
-		return err
-	}
-	if opening != json.Delim('[') {
-		return fmt.Errorf("%w: its items are not an array", ErrNotKubernetes)
-	}
-	for s.decoder.More() {
-		err := s.next(func(raw []byte) error {
-			o, err := parseValid(raw, &res)
-			if err == nil {
-				visit(o)
-			}
-			return err
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return s.expect(']')
 }

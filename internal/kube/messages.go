@@ -5,10 +5,12 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // This file holds all that depends on the wording of an API server's messages,
-// which Kubernetes does not promise to keep.
+// which Kubernetes does not promise to keep. test/e2e/messages_test.go asserts
+// them against a real server.
 
 var (
 	immutableField = regexp.MustCompile(`immutable|cannot change roleRef|may not be changed`)
@@ -28,5 +30,12 @@ func IsStartupRefusal(err error) bool {
 
 // IsTooLarge reports whether the API server or its etcd refused an object for its size.
 func IsTooLarge(err error) bool {
-	return apierrors.IsRequestEntityTooLargeError(err) || (err != nil && strings.Contains(err.Error(), "request is too large"))
+	return apierrors.IsRequestEntityTooLargeError(err) ||
+		(err != nil && strings.Contains(err.Error(), "request is too large"))
+}
+
+// saysObjectNotFound tells an absent object from an absent resource type. A server without
+// the type can name the object too, but then says that it could not find "the requested resource".
+func saysObjectNotFound(status metav1.Status, res Resource, name string) bool {
+	return status.Message == apierrors.NewNotFound(groupResource(res), name).Error()
 }

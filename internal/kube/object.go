@@ -1,14 +1,15 @@
 package kube
 
 import (
+	"bytes"
 	"fmt"
 	"unique"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
-	"daemonfleet.io/daemonfleet/internal/jsontree"
 	"daemonfleet.io/daemonfleet/internal/memo"
 )
 
@@ -31,6 +32,14 @@ type sharedValue struct {
 	// offset is where its placeholder starts.
 	offset int
 	json   unique.Handle[string]
+}
+
+var sharedTrees memo.Memo[any]
+
+func (v sharedValue) tree() (any, error) {
+	return sharedTrees.Get(v.json.Value(), func(text string) (any, error) {
+		return decodeAll([]byte(text), treeReader{}.value)
+	})
 }
 
 // JSON returns the object without metadata.managedFields. In objects from a
@@ -64,21 +73,9 @@ func (o *Object) Fields() (map[string]any, error) {
 	return fields, o.undecodable(err)
 }
 
-// DecodeFields returns the tree of a JSON object. Integers are int64.
-func DecodeFields(data []byte) (map[string]any, error) { return jsontree.Decode(data) }
-
-var sharedTrees memo.Memo[any]
-
 // SharedFields is Fields for callers that change nothing below the top level.
 func (o *Object) SharedFields() (map[string]any, error) {
-	fields, err := jsontree.DecodeFilled(o.outline, func(offset int) (any, error) {
-		for _, value := range o.shared {
-			if value.offset == offset {
-				return sharedTrees.Get(value.json.Value(), jsontree.DecodeValue)
-			}
-		}
-		return nil, nil
-	})
+	fields, err := decodeAll(o.outline, treeReader{o.shared}.object)
 	return fields, o.undecodable(err)
 }
 
@@ -90,13 +87,21 @@ func (o *Object) undecodable(err error) error {
 }
 
 // Field returns the JSON of a top-level field, or nil, without decoding the rest.
-func (o *Object) Field(name string) []byte {
-	for m := range members(o.outline) {
-		if string(m.name) == name {
-			return o.expand(m.end-len(m.value), m.end)
+func (o *Object) Field(name string) (found []byte) {
+	d := newDecoder(bytes.NewBuffer(o.outline))
+	_ = eachField(d, func(field string) error { // The outline is valid JSON.
+		value, err := d.ReadValue()
+		if end := int(d.InputOffset()); field == name && found == nil {
+			found = o.expand(end-len(value), end)
 		}
-	}
-	return nil
+		return err
+	})
+	return found
+}
+
+// DeepCopyObject makes an Object a runtime.Object, as client-go's Reflector requires.
+func (o *Object) DeepCopyObject() runtime.Object {
+	return &Object{o.TypeMeta, *o.ObjectMeta.DeepCopy(), o.outline, o.shared}
 }
 
 // Key is the object's key in a Watch.

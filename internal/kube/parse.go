@@ -1,163 +1,128 @@
 package kube
 
 import (
-	"bytes"
-	"cmp"
-	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"sync"
-	"time"
-	"unicode/utf8"
 	"unique"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"github.com/go-json-experiment/json/jsontext"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
-	"daemonfleet.io/daemonfleet/internal/jsontree"
 	"daemonfleet.io/daemonfleet/internal/memo"
 )
 
-var errNotAnObject = errors.New("not a JSON object")
-
 // Parse reads one JSON object. The result does not alias raw.
 func Parse(raw []byte) (*Object, error) {
-	if !jsontree.Valid(raw) {
-		return nil, errNotAnObject
-	}
-	return parseValid(raw, nil)
+	return decodeAll(raw, func(d *jsontext.Decoder) (*Object, error) { return readObject(d, nil) })
 }
 
-// draft is an Object's JSON while it is read. Caches keep the result, so that is copied out without spare room.
-type draft struct {
-	outline []byte
-	shared  []sharedValue
-}
-
-var drafts = sync.Pool{New: func() any { return new(draft) }}
-
-// parseValid decodes only the metadata of valid JSON. A non-nil res supplies
-// the type, which list items lack and metadata-only replies replace.
-func parseValid(raw []byte, res *Resource) (*Object, error) {
-	raw = bytes.TrimSpace(raw)
-	if len(raw) == 0 || raw[0] != '{' {
-		return nil, errNotAnObject
-	}
-	o, d := &Object{}, drafts.Get().(*draft)
-	defer drafts.Put(d)
-	d.outline, d.shared = append(d.outline[:0], '{'), d.shared[:0]
+// readObject decodes only an object's type and metadata, and keeps the rest as JSON.
+// A non-nil res supplies the type, which list items lack and metadata-only replies replace.
+func readObject(d *jsontext.Decoder, res *Resource) (*Object, error) {
+	o := &Object{outline: append(make([]byte, 0, 512), '{')}
 	if res != nil {
 		o.APIVersion, o.Kind = res.APIVersion(), res.Kind
-		d.outline = jsontree.AppendString(append(d.outline, `"apiVersion":`...), o.APIVersion)
-		d.outline = jsontree.AppendString(append(d.outline, `,"kind":`...), o.Kind)
+		o.add("apiVersion", appendQuoted(nil, o.APIVersion))
+		o.add("kind", appendQuoted(nil, o.Kind))
 	}
-	for m := range members(raw) {
-		switch name := string(m.name); {
-		case res != nil && (name == "apiVersion" || name == "kind"):
-		case name == "apiVersion":
-			o.APIVersion = string(unquote(m.value))
-			d.add(m.text)
-		case name == "kind":
-			o.Kind = string(unquote(m.value))
-			d.add(m.text)
-		case name == "metadata":
-			if err := d.addMetadata(m, &o.ObjectMeta); err != nil {
-				return nil, fmt.Errorf("metadata: %w", err)
-			}
-		case name != "status" && (m.value[0] == '{' || m.value[0] == '['):
-			d.share(m)
-		default:
-			d.add(m.text)
+	err := eachField(d, func(name string) error {
+		if name == "metadata" {
+			return o.readMetadata(d)
 		}
+		value, err := d.ReadValue()
+		switch {
+		case err != nil, res != nil && (name == "apiVersion" || name == "kind"):
+			return err
+		case name == "apiVersion":
+			o.APIVersion = unquote(value)
+		case name == "kind":
+			o.Kind = unquote(value)
+		case name != "status" && (value.Kind() == '{' || value.Kind() == '['):
+			o.share(name, unique.Make(string(value)))
+			return nil
+		}
+		o.add(name, value)
+		return nil
+	})
+	if err != nil {
+		return nil, err
 	}
-	d.outline = append(d.outline, '}')
-	o.outline, o.shared = slices.Clone(d.outline), append(o.shared, d.shared...)
+	// Caches keep the object, so it must hold no spare room.
+	o.outline = slices.Clone(append(o.outline, '}'))
 	return o, nil
 }
 
-// add starts a member of the object that is open.
-func (d *draft) add(text []byte) { d.outline = appendMember(d.outline, text) }
-
-func appendMember(object, text []byte) []byte {
-	if object[len(object)-1] != '{' {
-		object = append(object, ',')
-	}
-	return append(object, text...)
-}
-
-// share adds a member with a placeholder, and returns its value.
-func (d *draft) share(m member) string {
-	d.add(m.lead())
-	value := sharedValue{len(d.outline), unique.Make(string(m.value))}
-	d.outline, d.shared = append(d.outline, placeholder...), append(d.shared, value)
-	return value.json.Value()
-}
-
-// addMetadata decodes the fields that every object has. The rest, and any that
-// are unusual or wrong, go to the general decoder, which also words the errors.
-func (d *draft) addMetadata(metadata member, meta *metav1.ObjectMeta) error {
-	if metadata.value[0] != '{' {
-		d.add(metadata.text)
-		return kjson.Unmarshal(metadata.value, meta)
-	}
-	d.add(metadata.lead())
-	d.outline = append(d.outline, '{')
-	rest := []byte{'{'}
-	for m := range members(metadata.value) {
-		var err error
-		switch string(m.name) {
-		case "managedFields":
-		case "labels":
-			meta.Labels, err = sharedStrings.Get(d.share(m), decodeStrings)
-		case "annotations":
-			meta.Annotations, err = sharedStrings.Get(d.share(m), decodeStrings)
-		default:
-			if d.add(m.text); !decodeScalar(m, meta) {
-				rest = appendMember(rest, m.text)
+func (o *Object) readMetadata(d *jsontext.Decoder) error {
+	o.add("metadata", nil)
+	start := len(o.outline)
+	labels, annotations := o.Labels, o.Annotations
+	if d.PeekKind() == '{' {
+		o.outline = append(o.outline, '{')
+		err := eachField(d, func(name string) error {
+			value, err := d.ReadValue()
+			switch {
+			case err != nil, name == "managedFields":
+			case name == "labels":
+				labels = o.shareStrings(name, value)
+			case name == "annotations":
+				annotations = o.shareStrings(name, value)
+			default:
+				o.add(name, value)
 			}
-		}
+			return err
+		})
 		if err != nil {
-			// Decoded as a whole, the error names the field.
-			return cmp.Or(kjson.Unmarshal(metadata.value, new(metav1.ObjectMeta)), err)
+			return err
 		}
+		o.outline = append(o.outline, '}')
+	} else {
+		value, err := d.ReadValue()
+		if err != nil {
+			return err
+		}
+		o.outline = append(o.outline, value...)
 	}
-	if d.outline = append(d.outline, '}'); len(rest) == 1 {
-		return nil
+	if err := kjson.Unmarshal(o.outline[start:], &o.ObjectMeta); err != nil {
+		return fmt.Errorf("metadata: %w", err)
 	}
-	return kjson.Unmarshal(append(rest, '}'), meta)
+	o.Labels, o.Annotations = labels, annotations
+	return nil
+}
+
+// add appends a field to the JSON object that is open in the outline.
+func (o *Object) add(name string, value []byte) {
+	if o.outline[len(o.outline)-1] != '{' {
+		o.outline = append(o.outline, ',')
+	}
+	o.outline = append(appendQuoted(o.outline, name), ':')
+	o.outline = append(o.outline, value...)
+}
+
+func appendQuoted(out []byte, text string) []byte {
+	out, _ = jsontext.AppendQuote(out, text) // It fails only on invalid UTF-8, which it replaces.
+	return out
+}
+
+// share is add for a value that the process holds once.
+func (o *Object) share(name string, value unique.Handle[string]) {
+	o.add(name, []byte(placeholder))
+	o.shared = append(o.shared, sharedValue{len(o.outline) - len(placeholder), value})
 }
 
 var sharedStrings memo.Memo[map[string]string]
 
-func decodeStrings(text string) (values map[string]string, err error) {
-	err = kjson.Unmarshal([]byte(text), &values)
-	return values, err
-}
-
-func decodeScalar(m member, meta *metav1.ObjectMeta) bool {
-	switch string(m.name) {
-	case "name":
-		return decodeText(m.value, &meta.Name)
-	case "namespace":
-		return decodeText(m.value, &meta.Namespace)
-	case "uid":
-		return decodeText(m.value, &meta.UID)
-	case "resourceVersion":
-		return decodeText(m.value, &meta.ResourceVersion)
-	case "generation":
-		var err error
-		meta.Generation, err = strconv.ParseInt(string(m.value), 10, 64)
-		return err == nil
-	case "creationTimestamp":
-		created, err := time.Parse(time.RFC3339, string(unquote(m.value)))
-		meta.CreationTimestamp.Time = created.Local()
-		return err == nil
+// shareStrings adds labels or annotations and returns them. A value of another
+// type stays in the outline, where decoding the metadata names the field at fault.
+func (o *Object) shareStrings(name string, value []byte) map[string]string {
+	handle := unique.Make(string(value))
+	decoded, err := sharedStrings.Get(handle.Value(), func(text string) (values map[string]string, err error) {
+		err = kjson.Unmarshal([]byte(text), &values)
+		return values, err
+	})
+	if err != nil {
+		o.add(name, value)
+	} else {
+		o.share(name, handle)
 	}
-	return false
-}
-
-func decodeText[T ~string](value []byte, into *T) bool {
-	*into = T(unquote(value))
-	return value[0] == '"' && utf8.Valid(value)
+	return decoded
 }

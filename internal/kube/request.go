@@ -10,7 +10,6 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -34,7 +33,6 @@ type request struct {
 	accept, contentType string
 	body                []byte
 	warn                func(string)
-	yield               func(context.Context)
 }
 
 func groupResource(res Resource) schema.GroupResource {
@@ -73,33 +71,19 @@ func objectRequest(method string, res Resource, ns, name string) (*request, erro
 }
 
 // call returns the whole body of a successful reply.
-func (c *Client) call(ctx context.Context, req *request) (reply []byte, err error) {
-	err = c.borrowReply(ctx, req, func(body []byte) { reply = bytes.Clone(body) })
-	return reply, err
-}
-
-var replyBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
-
-// borrowReply lends the whole body of a successful reply to use.
-func (c *Client) borrowReply(ctx context.Context, req *request, use func(body []byte)) error {
+func (c *Client) call(ctx context.Context, req *request) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	body, err := c.open(ctx, req)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer body.Close()
-	reply := replyBuffers.Get().(*bytes.Buffer)
-	defer replyBuffers.Put(reply)
-	reply.Reset()
-	if _, err := reply.ReadFrom(&boundedReader{body, maxObjectBytes}); err != nil {
-		return req.failed(err)
+	reply, err := io.ReadAll(&boundedReader{source: body, allowance: maxObjectBytes})
+	if err != nil {
+		return nil, req.failed(err)
 	}
-	if req.yield != nil {
-		req.yield(ctx)
-	}
-	use(reply.Bytes())
-	return nil
+	return reply, nil
 }
 
 // open returns the body of a successful reply, which lives as long as ctx.
@@ -183,20 +167,4 @@ func sleep(ctx context.Context, delay time.Duration) bool {
 	case <-timer.C:
 		return true
 	}
-}
-
-// boundedReader fails once it has read its allowance. Readers of a stream
-// renew the allowance for each object.
-type boundedReader struct {
-	io.Reader
-	allowance int
-}
-
-func (b *boundedReader) Read(p []byte) (int, error) {
-	if b.allowance <= 0 {
-		return 0, fmt.Errorf("an object in the reply is larger than %d MiB", maxObjectBytes>>20)
-	}
-	n, err := b.Reader.Read(p)
-	b.allowance -= n
-	return n, err
 }

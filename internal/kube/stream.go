@@ -1,49 +1,134 @@
 package kube
 
 import (
-	"encoding/json"
+	"bytes"
 	"errors"
+	"fmt"
 	"io"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/watch"
 )
 
-// stream reads the JSON values of a reply one at a time, each of bounded size.
+// maxIdleBuffer keeps one large event from costing memory for the rest of its watch.
+const maxIdleBuffer = 16 << 10
+
+// stream reads a list or a watch one object at a time, each of bounded size.
 type stream struct {
 	source  *boundedReader
-	decoder *json.Decoder
+	decoder *jsontext.Decoder
 }
 
 func newStream(body io.Reader) *stream {
-	source := &boundedReader{body, maxObjectBytes}
-	return &stream{source, json.NewDecoder(source)}
+	source := &boundedReader{source: body, allowance: maxObjectBytes}
+	return &stream{source, newDecoder(source)}
 }
 
-func (s *stream) decode(into any) error {
+// list succeeds only on a complete list, so that neither a cut reply nor a
+// stray "{}" reads as a smaller collection.
+func (s *stream) list(res Resource, visit func(*Object)) (page metav1.ListMeta, err error) {
+	var kind string
+	err = eachField(s.decoder, func(name string) error {
+		if name == "items" && s.decoder.PeekKind() != 'n' {
+			return s.items(res, visit)
+		}
+		value, err := s.decoder.ReadValue()
+		switch {
+		case err == nil && name == "kind":
+			kind = unquote(value)
+		case err == nil && name == "metadata":
+			return kjson.Unmarshal(value, &page)
+		}
+		return err
+	})
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	if err == nil && !strings.HasSuffix(kind, "List") {
+		err = errors.New("it is not a list")
+	}
+	return page, s.explain(err)
+}
+
+func (s *stream) items(res Resource, visit func(*Object)) error {
+	return eachItem(s.decoder, func() error {
+		s.source.allowance = maxObjectBytes
+		o, err := readObject(s.decoder, &res)
+		if err == nil {
+			visit(o)
+		}
+		return err
+	})
+}
+
+// event returns the next event of a watch, or io.EOF after the last. An ERROR event is an error.
+func (s *stream) event(res Resource) (kind watch.EventType, o *Object, err error) {
 	s.source.allowance = maxObjectBytes
-	return s.decoder.Decode(into)
-}
-
-// next lends the next value, which is valid JSON, to use.
-func (s *stream) next(use func(raw []byte) error) error {
-	return s.decode(&borrower{use})
-}
-
-// borrower sees a value in the decoder's own buffer, which saves a copy.
-type borrower struct{ use func([]byte) error }
-
-func (b *borrower) UnmarshalJSON(raw []byte) error { return b.use(raw) }
-
-func (s *stream) expect(delimiter json.Delim) error {
-	token, err := s.decoder.Token()
+	start := s.decoder.InputOffset()
+	err = eachField(s.decoder, func(name string) (err error) {
+		if name == "object" {
+			o, err = readObject(s.decoder, &res)
+			return err
+		}
+		value, err := s.decoder.ReadValue()
+		if name == "type" {
+			kind = watch.EventType(unquote(value))
+		}
+		return err
+	})
+	if s.decoder.InputOffset()-start > maxIdleBuffer {
+		// A decoder never shrinks its buffer, so a new one takes over.
+		s.source.source = io.MultiReader(bytes.NewReader(bytes.Clone(s.decoder.UnreadBuffer())), s.source.source)
+		s.decoder = newDecoder(s.source)
+	}
 	switch {
-	case errors.Is(err, io.EOF):
+	case err != nil:
+		return "", nil, s.explain(err)
+	case o == nil:
+		return "", nil, fmt.Errorf("%w: a watch event has no object", ErrNotKubernetes)
+	case kind == watch.Error:
+		return "", nil, eventError(o)
+	case kind != watch.Added && kind != watch.Modified && kind != watch.Deleted && kind != watch.Bookmark:
+		return "", nil, fmt.Errorf("%w: unknown type of watch event", ErrNotKubernetes)
+	}
+	return kind, o, nil
+}
+
+// explain tells a reply that was cut from one that no API server would give.
+func (s *stream) explain(err error) error {
+	_, syntax := errors.AsType[*jsontext.SyntacticError](err)
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, s.source.err):
+		return s.source.err
+	case errors.Is(err, io.ErrUnexpectedEOF):
 		return io.ErrUnexpectedEOF
-	case isSyntaxError(err), err == nil && token != delimiter:
+	case syntax:
+		// The decoder's own message quotes the reply.
 		return ErrNotKubernetes
 	}
-	return err
+	return fmt.Errorf("%w: %w", ErrNotKubernetes, err)
 }
 
-func isSyntaxError(err error) bool {
-	var syntax *json.SyntaxError
-	return errors.As(err, &syntax)
+var errTooLarge = fmt.Errorf("an object in the reply is larger than %d MiB", maxObjectBytes>>20)
+
+// boundedReader fails once it has read its allowance. A stream renews the allowance for each object.
+type boundedReader struct {
+	source    io.Reader
+	allowance int
+	// err is that of the latest Read.
+	err error
+}
+
+func (b *boundedReader) Read(p []byte) (n int, _ error) {
+	b.err = errTooLarge
+	if b.allowance > 0 {
+		n, b.err = b.source.Read(p[:min(len(p), b.allowance)])
+		b.allowance -= n
+	}
+	return n, b.err
 }

@@ -14,8 +14,6 @@ type WatchOptions struct {
 	MetadataOnly bool
 	// HealthChanged, if set, is called when Err or Live may have changed. It must not block.
 	HealthChanged func()
-	// Yield may hold up an event that comes after a pause. Those that pile up behind it follow at once.
-	Yield func(context.Context)
 }
 
 // Watch mirrors a collection. Its store changes only on a watch event or a
@@ -53,7 +51,7 @@ func KeepAll(o *Object) (*Object, bool) { return o, true }
 // The store holds what keep returns; an object for which it returns false is
 // absent and costs no memory. changed, which may be nil, is called after each
 // change to the store, including the first list, with T's zero value for
-// absence. Both run on Run's goroutine, with no lock held.
+// absence. They run one at a time, never after Run has returned, and may read the Watch.
 func NewWatch[T any](c *Client, res Resource, opts WatchOptions, keep func(*Object) (T, bool), changed func(key types.NamespacedName, before, after T)) *Watch[T] {
 	if changed == nil {
 		changed = func(types.NamespacedName, T, T) {}

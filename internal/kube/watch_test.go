@@ -9,13 +9,16 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/go-logr/logr/funcr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 )
 
 // script plays the server of one Watch, request by request, in a synctest bubble.
@@ -60,7 +63,8 @@ func play(t *testing.T, scene func(*script)) {
 			defer s.mu.Unlock()
 			s.changes = append(s.changes, before+">"+after)
 		})
-		ctx, cancel := context.WithCancel(t.Context())
+		logger := funcr.New(func(_, line string) { t.Errorf("client-go logged %s", line) }, funcr.Options{Verbosity: 5})
+		ctx, cancel := context.WithCancel(klog.NewContext(t.Context(), logger))
 		var running sync.WaitGroup
 		running.Go(func() { s.watch.Run(ctx) })
 		defer running.Wait()
@@ -77,6 +81,8 @@ func (s *script) open(want string, code int) *io.PipeWriter {
 	got := "list"
 	if query := x.request.URL.Query(); query.Has("watch") {
 		got = "watch from " + query.Get("resourceVersion")
+	} else if query.Has("resourceVersion") {
+		got = "list from a cache"
 	}
 	if got != want || time.Since(start) > lastRetry {
 		s.t.Errorf("got %q after %v, want %q", got, time.Since(start), want)
@@ -204,7 +210,7 @@ func TestWaitSyncedOrFailedFollowsTheFirstList(t *testing.T) {
 func TestAWatchThatNeverLastsIsAFailureUntilOneDoes(t *testing.T) {
 	play(t, func(s *script) {
 		s.answer("list", 200, podList("5"))
-		for range maxBarrenStreams {
+		for range maxShortWatches {
 			s.answer("watch from 5", 200, "")
 		}
 		s.open("watch from 5", 200)
@@ -226,4 +232,92 @@ func TestAnUnansweredWatchIsAFailure(t *testing.T) {
 			s.t.Errorf("got %v", err)
 		}
 	})
+}
+
+func TestARefusedWatchIsAFailureAndResumesWithoutAList(t *testing.T) {
+	play(t, func(s *script) {
+		s.answer("list", 200, podList("5"))
+		for _, code := range slices.Repeat([]int{401, 403, 429, 500, 503}, 4) {
+			s.answer("watch from 5", code, "")
+			failure, ok := errors.AsType[*apierrors.StatusError](s.watch.Err())
+			if !ok || int(failure.ErrStatus.Code) != code || s.watch.Live() {
+				s.t.Errorf("after %d, Err is %v", code, s.watch.Err())
+			}
+		}
+		s.open("watch from 5", 200)
+		if !s.watch.Live() || s.watch.Err() != nil {
+			s.t.Errorf("not live: %v", s.watch.Err())
+		}
+	})
+}
+
+func TestWatchesThatNeverAdvanceAreAFailure(t *testing.T) {
+	for name, test := range map[string]struct {
+		body    string
+		relists bool
+	}{
+		"a bookmark of the same version": {event("BOOKMARK", pod("@5")), false},
+		"an error":                       {event("ERROR", expiredJSON), true},
+		"an unknown event":               {event("RENAMED", pod("a@6")), true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, func(s *script) {
+				for i := range maxShortWatches + 2 {
+					if i == 0 || test.relists {
+						s.answer("list", 200, podList("5"))
+					}
+					s.answer("watch from 5", 200, test.body)
+					if failing := i+1 >= maxShortWatches; (s.watch.Err() != nil) != failing || s.watch.Live() == failing {
+						s.t.Errorf("after watch %d, Err is %v", i+1, s.watch.Err())
+					}
+				}
+				s.expect()
+			})
+		})
+	}
+}
+
+func TestAQuietWatchThatEndsResumesWithoutAFailure(t *testing.T) {
+	play(t, func(s *script) {
+		s.answer("list", 200, podList("5"))
+		for range 2 * maxShortWatches {
+			stream := s.open("watch from 5", 200)
+			time.Sleep(steadyAfter)
+			stream.Close()
+			synctest.Wait()
+			if !s.watch.Live() {
+				s.t.Errorf("not live: %v", s.watch.Err())
+			}
+		}
+	})
+}
+
+func TestTheStoreWaitsForTheLastPage(t *testing.T) {
+	const firstPage = `{"kind":"PodList","metadata":{"resourceVersion":"5","continue":"x"},"items":[%s]}`
+	play(t, func(s *script) {
+		s.answer("list", 200, fmt.Sprintf(firstPage, pod("gone@1")))
+		s.answer("list", 410, expiredJSON)
+		s.answer("list", 200, fmt.Sprintf(firstPage, pod("a@1")))
+		s.expect()
+		s.answer("list", 200, podList("5", "b@2"))
+		s.expect(">a@1", ">b@2")
+		s.open("watch from 5", 200)
+	})
+}
+
+func TestRunWaitsForAListThatItStops(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var kept atomic.Bool
+	slowKeep := func(o *Object) (*Object, bool) {
+		cancel()
+		time.Sleep(20 * time.Millisecond) // A Run that does not wait returns meanwhile.
+		kept.Store(true)
+		return o, true
+	}
+	watch := NewWatch(clientOf(t, answer(200, podList("5", "a@1"))), Pods, WatchOptions{}, slowKeep, nil)
+	watch.Run(ctx)
+	if !kept.Load() || watch.Synced() || watch.Err() != nil {
+		t.Errorf("keep has returned: %t, Synced is %t, and Err is %v", kept.Load(), watch.Synced(), watch.Err())
+	}
 }

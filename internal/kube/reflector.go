@@ -1,0 +1,89 @@
+package kube
+
+import (
+	"context"
+	"math"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+)
+
+const (
+	firstRetry = 25 * time.Millisecond
+	lastRetry  = 2 * time.Second
+)
+
+// Run keeps the store current until ctx ends. It may be called once.
+func (w *Watch[T]) Run(ctx context.Context) {
+	lw := &listWatch[T]{target: w}
+	requests := cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{
+		ListFunc:  func(metav1.ListOptions) (runtime.Object, error) { return lw.list(ctx) },
+		WatchFunc: func(opts metav1.ListOptions) (watch.Interface, error) { return lw.watch(ctx, opts) },
+	}, lw)
+	// The jitter can double a delay.
+	backoff := wait.Backoff{Duration: firstRetry, Factor: 2, Jitter: 1, Cap: lastRetry / 2, Steps: math.MaxInt}
+	// listWatch logs each failure with its cause, so the Reflector's log is discarded.
+	var discard klog.Logger
+	options := cache.ReflectorOptions{Name: w.res.Plural, Logger: &discard, Backoff: &backoff}
+	reflector := cache.NewReflectorWithOptions(requests, nil, reflectorStore[T]{w}, options)
+
+	// Reflector.Run would pass each failure through a rate limiter that the whole process shares.
+	delay := backoff.DelayWithReset(clock.RealClock{}, time.Minute)
+	for running := true; running; running = sleep(ctx, delay()) {
+		_ = reflector.ListAndWatchWithContext(klog.NewContext(ctx, discard)) // listWatch has recorded the cause.
+	}
+	lw.streams.Wait()
+	lw.listing.Lock()
+	defer lw.listing.Unlock()
+}
+
+// listed is what keep made of a list's item, so that no list is held as whole objects.
+type listed[T any] struct {
+	key  types.NamespacedName
+	item item[T]
+}
+
+func (*listed[T]) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
+
+// DeepCopyObject need not copy, since nothing changes a listed item.
+func (l *listed[T]) DeepCopyObject() runtime.Object { return l }
+
+// reflectorStore lets a Reflector write to the store of a Watch.
+type reflectorStore[T any] struct{ target *Watch[T] }
+
+func (s reflectorStore[T]) Add(object any) error { return s.Update(object) }
+
+func (s reflectorStore[T]) Update(object any) error {
+	s.target.apply(object.(*Object), false)
+	return nil
+}
+
+func (s reflectorStore[T]) Delete(object any) error {
+	s.target.apply(object.(*Object), true)
+	return nil
+}
+
+func (s reflectorStore[T]) Replace(list []any, _ string) error {
+	items := make(map[types.NamespacedName]item[T], len(list))
+	for _, object := range list {
+		entry := object.(*listed[T])
+		items[entry.key] = entry.item
+		// An unchanged object keeps the value that readers already hold.
+		if old, ok := s.target.items[entry.key]; ok && old.version == entry.item.version && old.uid == entry.item.uid {
+			items[entry.key] = old
+		}
+	}
+	s.target.replace(items)
+	return nil
+}
+
+// Resync is never called, since the Reflector has no resync period.
+func (reflectorStore[T]) Resync() error { return nil }
