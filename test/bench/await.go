@@ -46,7 +46,8 @@ func (s *stage) waitRegistered(ctx context.Context) error {
 		}
 	}
 	return s.await(ctx, func() error {
-		list, err := get[registrations](ctx, s.user, "/apis/core.kubefed.io/v1beta1/namespaces/"+registryNamespace+"/kubefedclusters")
+		const path = "/apis/core.kubefed.io/v1beta1/namespaces/" + registryNamespace + "/kubefedclusters"
+		list, err := get[registrations](ctx, s.user, path)
 		ready := 0
 		for _, item := range list.Items {
 			for _, c := range item.Status.Conditions {
@@ -79,7 +80,8 @@ func (s *stage) waitStatus(ctx context.Context, at milestone, n int, all ...work
 			// Each version is one write of the base's spec.
 			current := p.Status.ObservedGeneration == p.Generation && p.Status.SourceGeneration == int64(w.version)+1
 			if !current || p.Status.Summary == nil || int(at(*p.Status.Summary)) != n {
-				return fmt.Errorf("the status of %s is about generation %d of its base and has %+v", w.name, p.Status.SourceGeneration, p.Status.Summary)
+				return fmt.Errorf("the status of %s is about generation %d of its base and has %+v",
+					w.name, p.Status.SourceGeneration, p.Status.Summary)
 			}
 			return nil
 		})

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"time"
@@ -12,7 +13,9 @@ import (
 func (s *stage) change(ctx context.Context, w *workload, on []*client) (time.Duration, error) {
 	w.version++
 	body := w.daemonSet()
-	return s.stopwatch.lap(ctx, on, []workload{*w}, func() error { return s.user.send(ctx, http.MethodPut, w.path(), body) })
+	return s.stopwatch.lap(ctx, on, []workload{*w}, func() error {
+		return s.user.send(ctx, http.MethodPut, w.path(), body)
+	})
 }
 
 // trial is how changes are sampled on one kind of member.
@@ -22,6 +25,9 @@ type trial struct {
 	// done is what status says when a change is over, and rollTime how long the members' own status takes.
 	done     milestone
 	rollTime time.Duration
+	// target bounds one change as a multiple of the floor, in a fleet of targetSize members.
+	target     float64
+	targetSize int
 }
 
 // rest comes before each sample. It outlasts the writes that follow a status write.
@@ -35,6 +41,36 @@ type changeCosts struct {
 	// cpu and the most hostWrites count until the fleet is at rest again.
 	cpu        samples
 	hostWrites count
+}
+
+// reportChange judges the time only in the fleet that its target is set for.
+func (t trial) reportChange(c changeCosts) {
+	name := fmt.Sprintf("one image change / floor, %d samples", t.rounds)
+	if len(t.members) == t.targetSize {
+		t.report.ratio(name, c.controller, c.floor, t.target)
+	} else {
+		t.report.compare(name, c.controller, c.floor)
+	}
+	t.report.note("controller CPU for it, until status says so", c.cpu)
+	// A change takes four writes, and status is written once a second while pods roll.
+	t.report.atMost("host writes per change, most", c.hostWrites, count(4+t.rollTime/time.Second))
+}
+
+// fill propagates agents, and returns once status says that they are done and the members hold all of them.
+func (t trial) fill(ctx context.Context, all []workload) error {
+	err := t.profile(ctx, "fill", func() error {
+		took, err := t.stopwatch.lap(ctx, t.members, all, func() error { return t.propagate(ctx, all) })
+		if err != nil {
+			return err
+		}
+		objects := len(t.members) * len(all) * len(agentTemplates)
+		t.report.note(fmt.Sprintf("creating the %d objects in members", objects), span(took))
+		return t.waitStatus(ctx, t.done, len(t.members), all...)
+	})
+	if err != nil {
+		return err
+	}
+	return verifyDependencies(ctx, t.members, all)
 }
 
 func (t trial) measureChange(ctx context.Context, base *workload) (c changeCosts, err error) {
@@ -53,7 +89,8 @@ func (t trial) measureChange(ctx context.Context, base *workload) (c changeCosts
 		}
 		writes = append(writes, before)
 		cpu, err := t.controller.cpuDuring(func() (err error) {
-			if took, err = t.change(ctx, base, t.members); err != nil {
+			took, err = t.change(ctx, base, t.members)
+			if err != nil {
 				return err
 			}
 			return t.waitStatus(ctx, t.done, len(t.members), *base)
@@ -89,7 +126,9 @@ func (t trial) measureChange(ctx context.Context, base *workload) (c changeCosts
 }
 
 // measureHung times changes on all but the last few members, with those just hung and with those healthy.
-func (t trial) measureHung(ctx context.Context, base *workload, few int, setHung func(bool) error) (hung, healthy samples, err error) {
+func (t trial) measureHung(
+	ctx context.Context, base *workload, few int, setHung func(bool) error,
+) (hung, healthy samples, err error) {
 	sample := func(hang bool) sampler {
 		return func(int) (time.Duration, error) {
 			if err := setHung(hang); err != nil {

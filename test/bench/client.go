@@ -76,5 +76,7 @@ func inParallel(n, limit int, do func(i int) error) error {
 
 // sendToAll sends one request to every client at once.
 func sendToAll(ctx context.Context, clients []*client, method, path string, body []byte) error {
-	return inParallel(len(clients), len(clients), func(i int) error { return clients[i].send(ctx, method, path, body) })
+	return inParallel(len(clients), len(clients), func(i int) error {
+		return clients[i].send(ctx, method, path, body)
+	})
 }

@@ -88,7 +88,8 @@ func (s *stage) profile(ctx context.Context, name string, work func() error) err
 		if err != nil {
 			return err
 		}
-		return os.WriteFile(filepath.Join(s.profiles, fmt.Sprintf("%s-%d.%s", name, len(s.members), file)), data, 0o644)
+		file = fmt.Sprintf("%s-%d.%s", name, len(s.members), file)
+		return os.WriteFile(filepath.Join(s.profiles, file), data, 0o644)
 	}
 	worked := make(chan error, 1)
 	go func() { worked <- work() }()

@@ -8,24 +8,30 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// The floor does the least that gets a DaemonSet to the fleet. It makes the
-// user's write on the host, and as soon as that is answered sends the same bytes
-// to every member at once, over connections that are already open. It reads
+// The floor does the least that gets an agent to the fleet. It makes the user's
+// writes on the host, and as soon as those are answered sends the same bytes to
+// every member at once, over connections that are already open. It reads
 // nothing, decodes nothing, sets no precondition and reports no status.
 
-// floorCreate does not wait for one DaemonSet's copies before it creates the next on the host.
+// floorCreate does not wait for one agent's copies before it creates the next on the host.
 func (s *stage) floorCreate(ctx context.Context, all []workload) (time.Duration, error) {
-	return s.stopwatch.lap(ctx, s.members, all, func() error {
+	took, err := s.stopwatch.lap(ctx, s.members, all, func() error {
 		var copies errgroup.Group
 		for _, w := range all {
-			body := w.daemonSet()
-			if err := s.user.send(ctx, http.MethodPost, daemonSetsPath, body); err != nil {
+			bodies := w.manifest()
+			if err := s.user.createAgent(ctx, bodies); err != nil {
 				return err
 			}
-			copies.Go(func() error { return sendToAll(ctx, s.members, http.MethodPost, daemonSetsPath, body) })
+			for _, m := range s.members {
+				copies.Go(func() error { return m.createAgent(ctx, bodies) })
+			}
 		}
 		return copies.Wait()
 	})
+	if err != nil {
+		return 0, err
+	}
+	return took, verifyDependencies(ctx, s.members, all)
 }
 
 func (s *stage) floorChange(ctx context.Context, w *workload) (time.Duration, error) {
@@ -39,9 +45,13 @@ func (s *stage) floorChange(ctx context.Context, w *workload) (time.Duration, er
 	})
 }
 
-// floorFill creates DaemonSets in one member, all at once.
+// floorFill creates agents in one member, all at once.
 func (s *stage) floorFill(ctx context.Context, m *client, all []workload) (time.Duration, error) {
-	return s.stopwatch.lap(ctx, []*client{m}, all, func() error {
-		return inParallel(len(all), len(all), func(i int) error { return m.send(ctx, http.MethodPost, daemonSetsPath, all[i].daemonSet()) })
+	took, err := s.stopwatch.lap(ctx, []*client{m}, all, func() error {
+		return inParallel(len(all), len(all), func(i int) error { return m.createAgent(ctx, all[i].manifest()) })
 	})
+	if err != nil {
+		return 0, err
+	}
+	return took, verifyDependencies(ctx, []*client{m}, all)
 }

@@ -4,6 +4,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
@@ -30,11 +32,12 @@ var (
 )
 
 type options struct {
-	binary, profiles                string
-	parts, measurements             []string
-	sizes                           []int
-	realMembers, samples, unrelated int
-	timeout                         time.Duration
+	binary, profiles    string
+	parts, measurements []string
+	sizes               []int
+	realMembers, agents int
+	samples, unrelated  int
+	timeout             time.Duration
 }
 
 func (o options) wants(measurement string) bool { return slices.Contains(o.measurements, measurement) }
@@ -64,23 +67,26 @@ func run(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, o.timeout)
 	defer cancel()
 	r := &report{out: os.Stdout}
-	fmt.Printf("%d cores, shared by the servers, the controller and the floor.\n", runtime.NumCPU())
-	parts := map[string]func(context.Context, options, *report) error{"real": runReal, "unrelated": runUnrelated, "simulated": runSimulated}
+	fmt.Printf("Measuring %s on %d cores, which the servers and the floor share.\n", o.binary, runtime.NumCPU())
+	parts := map[string]func(context.Context, options, *report) error{
+		"real": runReal, "unrelated": runUnrelated, "simulated": runSimulated,
+	}
 	for _, part := range o.parts {
 		if err := parts[part](ctx, o, r); err != nil {
 			return fmt.Errorf("part %s: %w", part, err)
 		}
 	}
-	r.conclude()
-	return nil
+	return r.conclude()
 }
 
 func parseFlags() (options, error) {
 	o := options{parts: allParts, measurements: allMeasurements, sizes: []int{100, 1000}}
-	flag.StringVar(&o.binary, "binary", "bin/daemonfleet", "the `program` to measure")
+	built := filepath.Join(cmp.Or(os.Getenv("DAEMONFLEET_BIN"), "bin"), "daemonfleet")
+	flag.StringVar(&o.binary, "binary", built, "the `program` to measure; DAEMONFLEET_BIN sets the default's folder")
 	flag.StringVar(&o.profiles, "profiles", "", "write the controller's CPU and heap profiles to this `folder`")
 	flag.IntVar(&o.realMembers, "members", 10, "how many real members")
-	flag.IntVar(&o.samples, "samples", 0, "samples for each median (default 31 with real members, 15 with simulated ones)")
+	flag.IntVar(&o.samples, "samples", 0, "samples for each median (default 61 on real members, 21 on simulated ones)")
+	flag.IntVar(&o.agents, "agents", 0, "agents in the fleet (default 50 on real members, 20 on simulated ones)")
 	flag.IntVar(&o.unrelated, "unrelated", 10000, "how many unrelated objects of each kind")
 	flag.DurationVar(&o.timeout, "timeout", 30*time.Minute, "limit for the whole run")
 	choices("parts", &o.parts, allParts)
@@ -97,7 +103,7 @@ func parseFlags() (options, error) {
 		return nil
 	})
 	flag.Parse()
-	if o.realMembers < 2 || o.samples < 0 || o.unrelated < 0 || flag.NArg() > 0 {
+	if o.realMembers < 2 || o.samples < 0 || o.agents < 0 || o.unrelated < 0 || flag.NArg() > 0 {
 		return o, errors.New("-members must be at least 2, no count may be negative, and there are no arguments")
 	}
 	_, err := os.Stat(o.binary)

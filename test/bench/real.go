@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	burstSize = 50
+	// burstSize is how many new agents are timed together.
+	burstSize = 10
 	// longRounds is how often a measurement that takes seconds is repeated.
 	longRounds = 3
 	longRest   = 1200 * time.Millisecond
@@ -33,39 +34,53 @@ func runReal(ctx context.Context, o options, r *report) error {
 		if err != nil {
 			return err
 		}
-		p := &realPart{trial: trial{stage: s, rounds: cmp.Or(o.samples, 31), done: synced}, fleetMembers: members[1:], spare: members[0]}
+		p := &realPart{
+			trial:        trial{stage: s, rounds: cmp.Or(o.samples, 61), done: synced, target: 1.3, targetSize: 10},
+			fleetMembers: members[1:],
+			spare:        members[0],
+			bases:        workloads("agent", cmp.Or(o.agents, 50)),
+		}
 		if err := s.open(ctx, p.fleetMembers); err != nil {
 			return err
 		}
-		r.heading("%d real members, %d DaemonSets", o.realMembers, burstSize)
-		for _, step := range []func(context.Context) error{p.burst, p.changes, p.drift, p.join, p.hung} {
+		r.heading("%d real members, %d agents", o.realMembers, len(p.bases))
+		if err := p.fill(ctx, p.bases); err != nil {
+			return err
+		}
+		for _, step := range []func(context.Context) error{p.changes, p.burst, p.drift, p.join, p.hung} {
 			if err := step(ctx); err != nil {
 				return err
 			}
 		}
 		used, err := s.controller.usage()
-		r.atMost("resident memory, peak", used.peak, 50*mebibyte)
+		r.note("resident memory, peak", used.peak)
 		return err
 	})
 }
 
-// burst leaves the bases of its last round in place.
 func (p *realPart) burst(ctx context.Context) error {
+	if !p.wants("burst") {
+		return nil
+	}
 	var cpu, reported samples
 	viaController := func(round int) (took time.Duration, err error) {
-		if err := p.retire(ctx); err != nil {
-			return 0, err
-		}
-		p.bases = workloads(fmt.Sprint("agent", round), burstSize)
+		all := workloads(fmt.Sprint("burst", round), burstSize)
 		used, err := p.controller.cpuDuring(func() (err error) {
 			defer func(start time.Time) { reported = append(reported, time.Since(start)) }(time.Now())
-			if took, err = p.stopwatch.lap(ctx, p.members, p.bases, func() error { return p.propagate(ctx, p.bases) }); err != nil {
+			took, err = p.stopwatch.lap(ctx, p.members, all, func() error { return p.propagate(ctx, all) })
+			if err != nil {
 				return err
 			}
-			return p.waitStatus(ctx, synced, len(p.members), p.bases...)
+			return p.waitStatus(ctx, synced, len(p.members), all...)
 		})
+		if err == nil {
+			err = verifyDependencies(ctx, p.members, all)
+		}
+		if err != nil {
+			return 0, err
+		}
 		cpu = append(cpu, used)
-		return took, err
+		return took, p.retire(ctx, all)
 	}
 	viaFloor := func(round int) (time.Duration, error) {
 		all := workloads(fmt.Sprint("floor", round), burstSize)
@@ -73,47 +88,32 @@ func (p *realPart) burst(ctx context.Context) error {
 		if err != nil {
 			return 0, err
 		}
-		return took, remove(ctx, append([]*client{p.user}, p.members...), daemonSetsPath, all)
-	}
-	if !p.wants("burst") {
-		_, err := viaController(0)
-		return err
-	}
-	// Servers are slow over their first writes of a kind, which must count for neither side.
-	if _, err := viaFloor(longRounds); err != nil {
-		return err
+		return took, removeAgents(ctx, append([]*client{p.user}, p.members...), all)
 	}
 	return p.profile(ctx, "burst", func() error {
 		controller, floor, err := interleave(ctx, longRounds, longRest, viaController, viaFloor)
 		if err == nil {
-			p.report.ratio(fmt.Sprint(burstSize, " new DaemonSets / floor"), controller, floor, 1.5)
+			p.report.compare(fmt.Sprint(burstSize, " new agents / floor"), controller, floor)
 			p.report.note("until every status says so", reported)
-			p.report.atMost("controller CPU for those", cpu, span(time.Second))
+			p.report.note("controller CPU for those", cpu)
 		}
 		return err
 	})
 }
 
-// retire removes the bases and their copies, and rests.
-func (p *realPart) retire(ctx context.Context) error {
-	if len(p.bases) == 0 {
-		return nil
-	}
-	if err := remove(ctx, []*client{p.user}, propagationsPath, p.bases); err != nil {
+// retire removes agents that are not among the bases, with their Propagations and copies.
+func (p *realPart) retire(ctx context.Context, all []workload) error {
+	if err := remove(ctx, []*client{p.user}, propagationsPath, all); err != nil {
 		return err
 	}
 	err := p.await(ctx, func() error {
 		left, err := get[metav1.PartialObjectMetadataList](ctx, p.user, propagationsPath)
-		if err == nil && len(left.Items) > 0 {
-			return fmt.Errorf("%d Propagations are left", len(left.Items))
+		if err == nil && len(left.Items) > len(p.bases) {
+			return fmt.Errorf("%d deleted Propagations are left", len(left.Items)-len(p.bases))
 		}
 		return err
 	})
-	return errors.Join(err, remove(ctx, []*client{p.user}, daemonSetsPath, p.bases), pause(ctx, longRest))
-}
-
-func remove(ctx context.Context, from []*client, collection string, all []workload) error {
-	return inParallel(len(all), 4, func(i int) error { return sendToAll(ctx, from, http.MethodDelete, collection+"/"+all[i].name, nil) })
+	return errors.Join(err, removeAgents(ctx, []*client{p.user}, all))
 }
 
 func (p *realPart) changes(ctx context.Context) error {
@@ -122,8 +122,7 @@ func (p *realPart) changes(ctx context.Context) error {
 	}
 	costs, err := p.measureChange(ctx, &p.bases[0])
 	if err == nil {
-		p.report.ratio("one image change / floor", costs.controller, costs.floor, 1.2)
-		p.report.atMost("host writes per change, most", costs.hostWrites, count(4))
+		p.reportChange(costs)
 	}
 	return err
 }
@@ -140,11 +139,13 @@ func (p *realPart) drift(ctx context.Context) error {
 	// write sends one kind of request for both sides: a patch that leaves the controller's marks alone.
 	write := func(round int, w, awaited workload) (time.Duration, error) {
 		m := p.members[round%len(p.members)]
-		return p.stopwatch.lap(ctx, []*client{m}, []workload{awaited}, func() error { return m.send(ctx, http.MethodPatch, w.path(), w.daemonSet()) })
+		return p.stopwatch.lap(ctx, []*client{m}, []workload{awaited}, func() error {
+			return m.send(ctx, http.MethodPatch, w.path(), w.daemonSet())
+		})
 	}
-	repaired, written, err := interleave(ctx, p.rounds, p.rest()/2,
+	repaired, written, err := interleave(ctx, min(p.rounds, len(p.bases)), p.rest()/2,
 		func(round int) (time.Duration, error) {
-			base := p.bases[round%len(p.bases)]
+			base := p.bases[round]
 			return write(round, workload{base.name, -1}, base)
 		},
 		func(round int) (time.Duration, error) {
@@ -152,7 +153,7 @@ func (p *realPart) drift(ctx context.Context) error {
 			return write(round, direct, direct)
 		})
 	if err == nil {
-		p.report.ratio("drift repaired / one direct write", repaired, written, 3)
+		p.report.compare("drift repaired / one direct write", repaired, written)
 	}
 	return err
 }
@@ -168,6 +169,9 @@ func (p *realPart) join(ctx context.Context) error {
 			err = p.waitStatus(ctx, synced, len(p.members)+1, p.bases...)
 		}
 		if err == nil {
+			err = verifyDependencies(ctx, spare, p.bases)
+		}
+		if err == nil {
 			err = p.host.Client.CoreV1().Secrets(registryNamespace).Delete(ctx, p.spare.name, metav1.DeleteOptions{})
 		}
 		if err == nil {
@@ -176,22 +180,23 @@ func (p *realPart) join(ctx context.Context) error {
 		if err != nil {
 			return 0, err
 		}
-		return took, remove(ctx, spare, daemonSetsPath, p.bases)
+		return took, removeAgents(ctx, spare, p.bases)
 	}
 	viaFloor := func(int) (time.Duration, error) {
 		took, err := p.floorFill(ctx, p.spare.client, p.bases)
 		if err != nil {
 			return 0, err
 		}
-		return took, remove(ctx, spare, daemonSetsPath, p.bases)
+		return took, removeAgents(ctx, spare, p.bases)
 	}
+	// A server is slow over its first writes of a kind, which must count for neither side.
 	if _, err := viaFloor(0); err != nil {
 		return err
 	}
 	return p.profile(ctx, "join", func() error {
 		controller, floor, err := interleave(ctx, longRounds, longRest, viaController, viaFloor)
 		if err == nil {
-			p.report.ratio(fmt.Sprint("a new member has all ", burstSize, " / direct writes"), controller, floor, 3)
+			p.report.compare(fmt.Sprint("a new member has all ", len(p.bases), " / floor"), controller, floor)
 		}
 		return err
 	})

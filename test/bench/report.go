@@ -16,7 +16,8 @@ type report struct {
 const rowFormat = "%-48s %20s %20s %7s  %-14s %s\n"
 
 func (r *report) heading(format string, args ...any) {
-	fmt.Fprintf(r.out, "\n%s\n"+rowFormat, fmt.Sprintf(format, args...), "", "controller", "compared with", "ratio", "target", "")
+	fmt.Fprintf(r.out, "\n%s\n", fmt.Sprintf(format, args...))
+	fmt.Fprintf(r.out, rowFormat, "", "controller", "compared with", "ratio", "target", "")
 }
 
 func (r *report) verdict(met bool) string {
@@ -38,16 +39,29 @@ func (r *report) note(name string, got figure) {
 	fmt.Fprintf(r.out, rowFormat, name, got, "", "", "", "")
 }
 
+// compare prints a ratio that has no target.
+func (r *report) compare(name string, got, base figure) {
+	fmt.Fprintf(r.out, rowFormat, name, got, base, fmt.Sprintf("%.2f", got.value()/base.value()), "", "")
+}
+
 func (r *report) ratio(name string, got, base figure, limit float64) {
 	ratio := got.value() / base.value()
-	fmt.Fprintf(r.out, rowFormat, name, got, base, fmt.Sprintf("%.2f", ratio), fmt.Sprintf("<= %g x", limit), r.verdict(ratio <= limit))
+	target := fmt.Sprintf("<= %g x", limit)
+	fmt.Fprintf(r.out, rowFormat, name, got, base, fmt.Sprintf("%.2f", ratio), target, r.verdict(ratio <= limit))
 }
 
 func (r *report) atMost(name string, got, limit figure) {
 	fmt.Fprintf(r.out, rowFormat, name, got, "", "", "<= "+limit.String(), r.verdict(got.value() <= limit.value()))
 }
 
-func (r *report) conclude() { fmt.Fprintf(r.out, "\nTargets met: %d. Missed: %d.\n", r.met, r.missed) }
+// conclude fails if any target was missed.
+func (r *report) conclude() error {
+	fmt.Fprintf(r.out, "\nTargets met: %d. Missed: %d.\n", r.met, r.missed)
+	if r.missed > 0 {
+		return fmt.Errorf("%d of %d targets were missed", r.missed, r.met+r.missed)
+	}
+	return nil
+}
 
 type (
 	count   int

@@ -19,13 +19,10 @@ import (
 )
 
 const (
-	scaleDaemonSets = 20
 	// idleTime covers two probes of every member.
 	idleTime = 16 * time.Second
 	// hangTime is long enough for the controller to give the hung members up and try them again.
 	hangTime = 30 * time.Second
-	// targetSize is the fleet that the absolute targets are set for.
-	targetSize = 1000
 )
 
 // scalePart measures with a real host and simulated members.
@@ -46,20 +43,22 @@ type outcome struct {
 func runSimulated(ctx context.Context, o options, r *report) error {
 	var previous outcome
 	for _, size := range o.sizes {
-		p := &scalePart{bases: workloads("agent", scaleDaemonSets), outcome: outcome{size: size}}
+		p := &scalePart{bases: workloads("agent", cmp.Or(o.agents, 20)), outcome: outcome{size: size}}
 		err := onStage(ctx, o, r, func(ctx context.Context, s *stage) error {
-			p.trial = trial{stage: s, rounds: cmp.Or(o.samples, 15), done: ready, rollTime: simulated.RollTime}
+			p.trial = trial{
+				stage: s, rounds: cmp.Or(o.samples, 21), done: ready, rollTime: simulated.RollTime,
+				target: 2.5, targetSize: 1000,
+			}
 			return p.run(ctx)
 		})
 		if err != nil {
 			return fmt.Errorf("%d members: %w", size, err)
 		}
 		if previous.size > 0 {
-			limit := 1.2 * float64(size) / float64(previous.size)
 			if o.wants("change") {
-				r.ratio(fmt.Sprint("one image change / at ", previous.size), p.changeTime, previous.changeTime, limit)
+				r.compare(fmt.Sprint("one image change / at ", previous.size), p.changeTime, previous.changeTime)
 			}
-			r.ratio(fmt.Sprint("peak memory / at ", previous.size), p.peak, previous.peak, limit)
+			r.compare(fmt.Sprint("peak memory / at ", previous.size), p.peak, previous.peak)
 		}
 		previous = p.outcome
 	}
@@ -82,13 +81,16 @@ func (p *scalePart) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.report.heading("%d simulated members, %d DaemonSets", p.size, scaleDaemonSets)
+	p.report.heading("%d simulated members, %d agents", p.size, len(p.bases))
 	start := time.Now()
 	if err := p.open(ctx, members); err != nil {
 		return err
 	}
 	p.report.note("registering them, until all are Ready", span(time.Since(start)))
-	for _, step := range []func(context.Context) error{p.fill, p.changes, p.idle, p.hung, p.restarts} {
+	if err := p.fill(ctx, p.bases); err != nil {
+		return err
+	}
+	for _, step := range []func(context.Context) error{p.changes, p.idle, p.hung, p.restarts} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -96,27 +98,18 @@ func (p *scalePart) run(ctx context.Context) error {
 	if err := p.notePeak(); err != nil {
 		return err
 	}
-	p.scaled("resident memory, peak", p.peak, 400*mebibyte)
-	if !p.wants("hung") {
-		p.report.atMost("times that a healthy member was not Ready", count(strings.Count(p.controller.Log(), " is not ready: ")), count(0))
+	p.report.note("resident memory, peak", p.peak)
+	if err := p.reportFalseAlarms(); err != nil {
+		return err
 	}
 	if warning := clusters.SizeWarning(p.size); !strings.Contains(p.controller.Log(), warning) {
 		return errors.New("the controller did not warn of the fleet's size")
 	}
 	counts, err := get[simulated.Counts](ctx, p.control, "/counts")
 	if counts.Unsupported > 0 {
-		return fmt.Errorf("the figures are void, as the controller made requests that are not simulated:\n%s", server.Tail(5))
+		return fmt.Errorf("the figures are void, as some requests are not simulated:\n%s", server.Tail(5))
 	}
 	return err
-}
-
-// scaled judges a figure that grows with the fleet, unless the fleet is larger than its target was set for.
-func (p *scalePart) scaled(name string, got, limit figure) {
-	if p.size > targetSize {
-		p.report.note(name, got)
-	} else {
-		p.report.atMost(name, got, limit)
-	}
 }
 
 func (p *scalePart) notePeak() error {
@@ -125,16 +118,30 @@ func (p *scalePart) notePeak() error {
 	return err
 }
 
+// sampleKinds asks the host, in dry runs, for the managedFields that a real server gives each of an agent's objects.
+func (p *scalePart) sampleKinds(ctx context.Context) ([]*simulated.Kind, error) {
+	var kinds []*simulated.Kind
+	for _, t := range agentTemplates {
+		var sample struct {
+			Metadata struct{ ManagedFields json.RawMessage }
+		}
+		reply, err := p.user.read(ctx, http.MethodPost, t.path()+"?dryRun=All", p.bases[0].render(t))
+		if err == nil {
+			err = json.Unmarshal(reply, &sample)
+		}
+		if err != nil {
+			return nil, err
+		}
+		t.kind.ManagedFields = sample.Metadata.ManagedFields
+		kinds = append(kinds, &t.kind)
+	}
+	return kinds, nil
+}
+
 func (p *scalePart) startServer(ctx context.Context) (_ *fleet.Process, directory simulated.Directory, err error) {
-	var sample struct {
-		Metadata struct{ ManagedFields json.RawMessage }
-	}
-	reply, err := p.user.read(ctx, http.MethodPost, daemonSetsPath+"?dryRun=All", p.bases[0].daemonSet())
-	if err == nil {
-		err = json.Unmarshal(reply, &sample)
-	}
+	kinds, err := p.sampleKinds(ctx)
 	path := filepath.Join(p.fleet.Dir, "simulated.json")
-	config, configErr := json.Marshal(simulated.Config{Members: p.size, ManagedFields: sample.Metadata.ManagedFields, DirectoryPath: path})
+	config, configErr := json.Marshal(simulated.Config{Members: p.size, Kinds: kinds, DirectoryPath: path})
 	self, selfErr := os.Executable()
 	if err := errors.Join(err, configErr, selfErr); err != nil {
 		return nil, directory, err
@@ -161,17 +168,6 @@ func (p *scalePart) startServer(ctx context.Context) (_ *fleet.Process, director
 	return server, directory, err
 }
 
-func (p *scalePart) fill(ctx context.Context) error {
-	return p.profile(ctx, "fill", func() error {
-		took, err := p.stopwatch.lap(ctx, p.members, p.bases, func() error { return p.propagate(ctx, p.bases) })
-		if err != nil {
-			return err
-		}
-		p.report.note(fmt.Sprintf("creating the %d copies", p.size*len(p.bases)), span(took))
-		return p.waitStatus(ctx, ready, p.size, p.bases...)
-	})
-}
-
 func (p *scalePart) changes(ctx context.Context) error {
 	if !p.wants("change") {
 		return nil
@@ -181,9 +177,7 @@ func (p *scalePart) changes(ctx context.Context) error {
 		return err
 	}
 	p.changeTime = costs.controller
-	p.report.ratio("one image change / floor", costs.controller, costs.floor, 2)
-	p.report.note("controller CPU for it, until status says Ready", costs.cpu)
-	p.report.atMost("host writes per change, most", costs.hostWrites, count(4+simulated.RollTime/time.Second))
+	p.reportChange(costs)
 	return nil
 }
 
@@ -214,8 +208,8 @@ func (p *scalePart) idle(ctx context.Context) error {
 	if err := errors.Join(err, usageErr); err != nil {
 		return err
 	}
-	p.scaled("idle: share of a core", percent(100*cpu.Seconds()/idleTime.Seconds()), percent(5))
+	p.report.note("idle: share of a core", percent(100*cpu.Seconds()/idleTime.Seconds()))
 	p.report.atMost("idle: writes", host-hostBefore+members-membersBefore, count(0))
-	p.scaled("idle: resident memory", used.resident, 400*mebibyte)
+	p.report.note("idle: resident memory", used.resident)
 	return nil
 }

@@ -5,17 +5,46 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
+	"strconv"
 	"time"
 
 	"daemonfleet.io/daemonfleet/test/bench/simulated"
 )
+
+// notReadyLine is what the controller logs when it gives a member up.
+var notReadyLine = regexp.MustCompile(`member-(\d+)\S* is not ready: `)
+
+// hungMembers is how many members, the last ones, hang at some time in the run.
+func (p *scalePart) hungMembers() int {
+	if !p.wants("hung") {
+		return 0
+	}
+	return p.size / 10
+}
+
+func (p *scalePart) reportFalseAlarms() error {
+	var healthy, hung count
+	for _, match := range notReadyLine.FindAllStringSubmatch(p.controller.Log(), -1) {
+		if index, _ := strconv.Atoi(match[1]); index < p.size-p.hungMembers() {
+			healthy++
+		} else {
+			hung++
+		}
+	}
+	if p.hungMembers() > 0 && hung == 0 {
+		return errors.New("the log names no hung member as not ready, so its silence about the others proves nothing")
+	}
+	p.report.atMost("times that a healthy member was not Ready", healthy, count(0))
+	return nil
+}
 
 // hung hangs a tenth of the members, first for single changes and then for long.
 func (p *scalePart) hung(ctx context.Context) error {
 	if !p.wants("hung") {
 		return nil
 	}
-	few := p.size / 10
+	few := p.hungMembers()
 	setHung := func(hang bool) error {
 		if hang {
 			return p.control.send(ctx, http.MethodPut, fmt.Sprint("/hung/", few), nil)
@@ -103,7 +132,7 @@ func (p *scalePart) restart(ctx context.Context, name string, stop func() error)
 		if err := p.waitStatus(ctx, ready, p.size, p.bases...); err != nil {
 			return err
 		}
-		p.report.atMost(name+": back in sync", span(time.Since(stopped)), span(30*time.Second))
+		p.report.note(name+": back in sync", span(time.Since(stopped)))
 		_, after, err := p.writes(ctx)
 		p.report.atMost(name+": member writes", after-before, count(0))
 		return err

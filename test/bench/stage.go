@@ -58,7 +58,8 @@ func onStage(ctx context.Context, o options, r *report, play func(context.Contex
 	s := &stage{options: o, report: r, fleet: f, kubeconfigPath: filepath.Join(f.Dir, "controller.kubeconfig")}
 	ctx, s.fail = context.WithCancelCause(ctx)
 	defer s.fail(nil)
-	if err = s.startHost(ctx); err == nil {
+	err = s.startHost(ctx)
+	if err == nil {
 		err = play(ctx, s)
 	}
 	if s.controller != nil {
@@ -75,7 +76,9 @@ func (s *stage) startHost(ctx context.Context) (err error) {
 	if err := os.WriteFile(policy, []byte(auditPolicy), 0o600); err != nil {
 		return err
 	}
-	if s.host, err = s.fleet.Add(ctx, "host", fleet.ClusterOptions{Bare: true, APIServerFlags: []string{"--audit-policy-file=" + policy}}); err != nil {
+	flags := []string{"--audit-policy-file=" + policy}
+	s.host, err = s.fleet.Add(ctx, "host", fleet.ClusterOptions{Bare: true, APIServerFlags: flags})
+	if err != nil {
 		return err
 	}
 	if err := s.host.Apply(ctx, fleet.Objects(manifests.CRDs())...); err != nil {
@@ -85,7 +88,8 @@ func (s *stage) startHost(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if s.user, err = newClient(s.host.RESTConfig(s.host.Admin)); err != nil {
+	s.user, err = newClient(s.host.RESTConfig(s.host.Admin))
+	if err != nil {
 		return err
 	}
 	return os.WriteFile(s.kubeconfigPath, s.host.Kubeconfig(id), 0o600)
@@ -101,7 +105,8 @@ func prepare(ctx context.Context, c *fleet.Cluster, account string, roles []runt
 		return id, err
 	}
 	return id, fleet.Poll(ctx, func(ctx context.Context) error {
-		allowed, err := c.Allows(ctx, id.User, authorizationv1.ResourceAttributes{Verb: "list", Group: "apps", Resource: "daemonsets"})
+		listing := authorizationv1.ResourceAttributes{Verb: "list", Group: "apps", Resource: "daemonsets"}
+		allowed, err := c.Allows(ctx, id.User, listing)
 		if err == nil && !allowed {
 			return fmt.Errorf("%s may not list DaemonSets in %s", id.User, c.Name)
 		}
@@ -184,10 +189,10 @@ func (s *stage) touch(ctx context.Context, all ...workload) error {
 	return nil
 }
 
-// propagate creates bases and their Propagations one after another, as "kubectl create" would.
+// propagate creates agents and their Propagations one after another, as "kubectl create" would.
 func (s *stage) propagate(ctx context.Context, all []workload) error {
 	for _, w := range all {
-		if err := s.user.send(ctx, http.MethodPost, daemonSetsPath, w.daemonSet()); err != nil {
+		if err := s.user.createAgent(ctx, w.manifest()); err != nil {
 			return err
 		}
 		if err := s.user.send(ctx, http.MethodPost, propagationsPath, w.propagation()); err != nil {

@@ -30,7 +30,8 @@ type sighting struct {
 
 // watch returns once the member's watch is open. It lasts until ctx ends, and calls fail if it ends sooner.
 func (s *stopwatch) watch(ctx context.Context, member *client, fail func(error)) error {
-	events, err := member.open(ctx, http.MethodGet, "/apis/apps/v1/daemonsets?watch=true&resourceVersion=0&timeoutSeconds=86400", nil)
+	const path = "/apis/apps/v1/daemonsets?watch=true&resourceVersion=0&timeoutSeconds=86400"
+	events, err := member.open(ctx, http.MethodGet, path, nil)
 	if err != nil {
 		return err
 	}
@@ -71,7 +72,9 @@ func (s *stopwatch) saw(what sighting) {
 }
 
 // lap times from the start of act until each of the members has shown each of the DaemonSets.
-func (s *stopwatch) lap(ctx context.Context, members []*client, daemonSets []workload, act func() error) (time.Duration, error) {
+func (s *stopwatch) lap(
+	ctx context.Context, members []*client, daemonSets []workload, act func() error,
+) (time.Duration, error) {
 	awaited, done := make(map[sighting]struct{}, len(members)*len(daemonSets)), make(chan time.Time, 1)
 	for _, w := range daemonSets {
 		image := w.image()

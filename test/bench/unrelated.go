@@ -16,8 +16,8 @@ const settleTime = 3 * time.Second
 var stuck = workload{name: "agent"}
 
 // runUnrelated uses one real member: a simulated one would prove nothing about
-// selectors, and the smallest fleet makes 10% the fewest bytes. The base has a
-// pull Secret and a pod that is not ready, so that Secrets and pods are watched.
+// selectors, and the smallest fleet makes 10% the fewest bytes. The agent is
+// short of a pod, so that pods are watched as well as its dependencies.
 func runUnrelated(ctx context.Context, o options, r *report) error {
 	return onStage(ctx, o, r, func(ctx context.Context, s *stage) error {
 		members, err := s.startMembers(ctx, 1)
@@ -34,7 +34,7 @@ func runUnrelated(ctx context.Context, o options, r *report) error {
 		if err := s.propagateStuck(ctx, admin); err != nil {
 			return err
 		}
-		r.heading("1 real member, 1 DaemonSet, %d unrelated objects of each kind", o.unrelated)
+		r.heading("1 real member, 1 agent, %d unrelated objects of each kind", o.unrelated)
 		before, err := s.freshPeak(ctx)
 		if err != nil {
 			return err
@@ -46,13 +46,13 @@ func runUnrelated(ctx context.Context, o options, r *report) error {
 			{"pods, Secrets, DaemonSets in the member", func(i int) error {
 				w := workload{name: fmt.Sprint("unrelated-", i)}
 				return errors.Join(
-					admin.send(ctx, http.MethodPost, corePath(namespace, "pods"), fmt.Appendf(nil,
-						`{"metadata":{"name":%[1]q,"labels":{"app":%[1]q}},"spec":{"containers":[{"name":"app","image":%q}]}}`, w.name, w.image())),
+					admin.send(ctx, http.MethodPost, corePath(namespace, "pods"), pod(w)),
 					admin.send(ctx, http.MethodPost, corePath(namespace, "secrets"), secret(w.name)),
 					admin.send(ctx, http.MethodPost, daemonSetsPath, w.daemonSet()))
 			}},
 			{"and Secrets on the host", func(i int) error {
-				return s.user.send(ctx, http.MethodPost, corePath([]string{namespace, registryNamespace}[i%2], "secrets"), secret(fmt.Sprint("unrelated-", i)))
+				path := corePath([]string{namespace, registryNamespace}[i%2], "secrets")
+				return s.user.send(ctx, http.MethodPost, path, secret(fmt.Sprint("unrelated-", i)))
 			}},
 		} {
 			if err := inParallel(o.unrelated, 8, step.create); err != nil {
@@ -76,26 +76,30 @@ func corePath(namespace, resource string) string {
 	return "/api/v1/namespaces/" + namespace + "/" + resource
 }
 
+func pod(w workload) []byte {
+	return fmt.Appendf(nil, `{"metadata":{"name":%[1]q,"labels":{"app":%[1]q}},`+
+		`"spec":{"containers":[{"name":"app","image":%q}]}}`, w.name, w.image())
+}
+
 func secret(name string) []byte {
 	return fmt.Appendf(nil, `{"metadata":{"name":%q},"stringData":{"key":%q}}`, name, bytes.Repeat([]byte("x"), 1024))
 }
 
 func (s *stage) propagateStuck(ctx context.Context, admin *client) error {
 	w := stuck
-	base := bytes.Replace(w.daemonSet(), []byte(`"dnsPolicy"`), []byte(`"imagePullSecrets":[{"name":"pull"}],"dnsPolicy"`), 1)
-	_, err := s.stopwatch.lap(ctx, s.members, []workload{w}, func() error {
-		return errors.Join(
-			s.user.send(ctx, http.MethodPost, corePath(namespace, "secrets"), secret("pull")),
-			s.user.send(ctx, http.MethodPost, daemonSetsPath, base),
-			s.user.send(ctx, http.MethodPost, propagationsPath, w.propagation()))
-	})
+	_, err := s.stopwatch.lap(ctx, s.members, []workload{w}, func() error { return s.propagate(ctx, []workload{w}) })
+	if err == nil {
+		err = verifyDependencies(ctx, s.members, []workload{w})
+	}
 	if err != nil {
 		return err
 	}
 	// No controller manager runs that would make the account which pods need, or write a status.
+	account := []byte(`{"metadata":{"name":"default"}}`)
+	status := []byte(`{"status":{"observedGeneration":1,"desiredNumberScheduled":1}}`)
 	return errors.Join(
-		admin.send(ctx, http.MethodPost, corePath(namespace, "serviceaccounts"), []byte(`{"metadata":{"name":"default"}}`)),
-		admin.send(ctx, http.MethodPatch, w.path()+"/status", []byte(`{"status":{"observedGeneration":1,"desiredNumberScheduled":1}}`)))
+		admin.send(ctx, http.MethodPost, corePath(namespace, "serviceaccounts"), account),
+		admin.send(ctx, http.MethodPatch, w.path()+"/status", status))
 }
 
 // freshPeak returns the median peak memory of new controllers, which have to list everything. The last keeps running.

@@ -16,6 +16,10 @@ spec:
       labels: {app: $NAME}
       annotations: {prometheus.io/scrape: "true", prometheus.io/port: "2020"}
     spec:
+      serviceAccount: $NAME
+      serviceAccountName: $NAME
+      imagePullSecrets:
+      - name: $NAME
       dnsPolicy: ClusterFirst
       restartPolicy: Always
       schedulerName: default-scheduler
@@ -28,7 +32,7 @@ spec:
       - name: agent
         image: $IMAGE
         imagePullPolicy: IfNotPresent
-        args: [--input=/var/log/containers, --listen=:2020]
+        args: [--config=/etc/agent/agent.conf, --listen=:2020]
         env:
         - name: NODE_NAME
           valueFrom:
@@ -48,6 +52,9 @@ spec:
         terminationMessagePolicy: File
         volumeMounts:
         - {name: logs, mountPath: /var/log, readOnly: true}
+        - {name: config, mountPath: /etc/agent, readOnly: true}
       volumes:
+      - name: config
+        configMap: {name: $NAME, defaultMode: 420}
       - name: logs
         hostPath: {path: /var/log, type: Directory}

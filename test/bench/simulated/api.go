@@ -2,38 +2,60 @@ package simulated
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"log"
 	"net/http"
-	"strconv"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 )
 
-// memberKey finds, in a request's context, the member whose port it came to.
-type memberKey struct{}
+// errUnsupported refuses a request that a real server would understand, and voids the run's figures.
+var errUnsupported = errors.New("this request is not simulated")
 
 func (s *server) routes() http.Handler {
-	const collection = "/apis/apps/v1/namespaces/{namespace}/daemonsets"
 	mux := http.NewServeMux()
-	for pattern, handle := range map[string]func(*member, http.ResponseWriter, *http.Request){
-		"GET /version":                       (*member).serveVersion,
-		"GET /api/v1/namespaces/kube-system": (*member).serveIdentity,
-		"GET /apis/apps/v1/daemonsets":       (*member).serveCollection,
-		"GET " + collection:                  (*member).serveCollection,
-		"GET " + collection + "/{name}":      (*member).serveObject,
-		"POST " + collection:                 (*member).serveWrite,
-		"PUT " + collection + "/{name}":      (*member).serveWrite,
-		"/":                                  (*member).serveUnsupported,
-	} {
+	route := func(pattern string, serve func(*member, http.ResponseWriter, *http.Request) error) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			if r.Method != http.MethodGet {
 				s.writes.Add(1)
 			}
-			handle(r.Context().Value(memberKey{}).(*member), w, r)
+			err := errUnsupported
+			// Tables, metadata without content, and protobuf would all cost the client something else than JSON does.
+			if accept := r.Header.Get("Accept"); !strings.Contains(accept, ";as=") && !strings.Contains(accept, "proto") {
+				err = serve(r.Context().Value(memberKey{}).(*member), w, r)
+			}
+			if errors.Is(err, errUnsupported) {
+				s.unsupported.Add(1)
+				log.Printf("Not simulated: %s %q, accepting %q", r.Method, r.RequestURI, r.Header.Get("Accept"))
+			}
+			if err != nil {
+				status := statusOf(err)
+				reply(w, int(status.Code), encode(status))
+			}
 		})
+	}
+	route("/", func(*member, http.ResponseWriter, *http.Request) error { return errUnsupported })
+	route("GET /version", (*member).serveVersion)
+	route("GET /api/v1/namespaces/kube-system", (*member).serveIdentity)
+	for _, kind := range s.kinds {
+		path := kind.Path("{namespace}")
+		for pattern, serve := range map[string]func(*collection, http.ResponseWriter, *http.Request) error{
+			"GET " + kind.Path(""):       (*collection).serveSelection,
+			"GET " + path:                (*collection).serveSelection,
+			"POST " + path:               (*collection).serveWrite,
+			"GET " + path + "/{name}":    (*collection).serveGet,
+			"PUT " + path + "/{name}":    (*collection).serveWrite,
+			"DELETE " + path + "/{name}": (*collection).serveDelete,
+		} {
+			route(pattern, func(m *member, w http.ResponseWriter, r *http.Request) error {
+				return serve(m.collections[kind], w, r)
+			})
+		}
 	}
 	return mux
 }
@@ -44,97 +66,68 @@ func reply(w http.ResponseWriter, code int, body []byte) {
 	_, _ = w.Write(body)
 }
 
-func refuse(w http.ResponseWriter, err *apierrors.StatusError) {
-	status := err.Status()
+// statusOf treats an error that is no Status as a bad request.
+func statusOf(err error) metav1.Status {
+	failure, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok {
+		failure = apierrors.NewBadRequest(err.Error())
+	}
+	status := failure.Status()
 	status.Kind, status.APIVersion = "Status", "v1"
-	reply(w, int(status.Code), encode(status))
+	return status
 }
 
-func (m *member) serveUnsupported(w http.ResponseWriter, r *http.Request) {
-	m.unsupported.Add(1)
-	log.Printf("Not simulated: %s %q", r.Method, r.RequestURI)
-	refuse(w, apierrors.NewBadRequest("this request is not simulated"))
-}
-
-func (m *member) serveVersion(w http.ResponseWriter, _ *http.Request) {
+func (m *member) serveVersion(w http.ResponseWriter, _ *http.Request) error {
 	reply(w, http.StatusOK, []byte(`{"gitVersion":"v1.34.0-simulated"}`))
+	return nil
 }
 
-func (m *member) serveIdentity(w http.ResponseWriter, _ *http.Request) {
-	reply(w, http.StatusOK, fmt.Appendf(nil, `{"kind":"Namespace","apiVersion":"v1","metadata":{"name":"kube-system","uid":"simulated-%d"}}`, m.index))
+func (m *member) serveIdentity(w http.ResponseWriter, _ *http.Request) error {
+	reply(w, http.StatusOK, fmt.Appendf(nil,
+		`{"kind":"Namespace","apiVersion":"v1","metadata":{"name":"kube-system","uid":"simulated-%d"}}`, m.index))
+	return nil
 }
 
-func (m *member) serveObject(w http.ResponseWriter, r *http.Request) {
-	ds, err := m.get(types.NamespacedName{Namespace: r.PathValue("namespace"), Name: r.PathValue("name")})
+func (c *collection) serveGet(w http.ResponseWriter, r *http.Request) error {
+	o, err := c.get(r.PathValue("namespace"), r.PathValue("name"))
+	if err == nil {
+		reply(w, http.StatusOK, c.kind.appendObject(nil, o))
+	}
+	return err
+}
+
+func (c *collection) serveWrite(w http.ResponseWriter, r *http.Request) error {
+	o, err := decodeObject(r.Body)
 	if err != nil {
-		refuse(w, err)
-		return
+		return err
 	}
-	reply(w, http.StatusOK, m.appendJSON(nil, ds))
+	o.meta.Namespace = r.PathValue("namespace")
+	write, code := c.create, http.StatusCreated
+	if r.Method == http.MethodPut {
+		write, code = c.update, http.StatusOK
+	}
+	stored, err := write(o, r.URL.Query().Has("dryRun"))
+	if err == nil {
+		reply(w, code, c.kind.appendObject(nil, stored))
+	}
+	return err
 }
 
-func (m *member) serveWrite(w http.ResponseWriter, r *http.Request) {
-	if r.URL.Query().Has("dryRun") {
-		m.serveUnsupported(w, r)
-		return
+func (c *collection) serveDelete(w http.ResponseWriter, r *http.Request) error {
+	var options metav1.DeleteOptions
+	if err := json.NewDecoder(r.Body).Decode(&options); err != nil && !errors.Is(err, io.EOF) {
+		return err
 	}
-	ds := &daemonSet{}
-	if err := json.NewDecoder(r.Body).Decode(ds); err != nil {
-		refuse(w, apierrors.NewBadRequest(err.Error()))
-		return
-	}
-	ds.Metadata.Namespace = r.PathValue("namespace")
-	if err := m.write(ds, r.Method == http.MethodPost); err != nil {
-		refuse(w, err)
-		return
-	}
-	reply(w, http.StatusOK, m.appendJSON(nil, ds))
-}
-
-func (m *member) serveCollection(w http.ResponseWriter, r *http.Request) {
-	query := r.URL.Query()
-	selector, err := labels.Parse(query.Get("labelSelector"))
+	wanted := ptr.Deref(options.Preconditions, metav1.Preconditions{})
+	dryRun := len(options.DryRun) > 0 || r.URL.Query().Has("dryRun")
+	o, err := c.delete(r.PathValue("namespace"), r.PathValue("name"), wanted, dryRun)
 	if err != nil {
-		refuse(w, apierrors.NewBadRequest(err.Error()))
-		return
+		return err
 	}
-	if query.Get("watch") == "true" {
-		version, _ := strconv.ParseInt(query.Get("resourceVersion"), 10, 64) // None means from the start.
-		m.serveWatch(w, r, version, selector)
-		return
-	}
-	items, version := m.since(0, selector)
-	body := fmt.Appendf(nil, `{"kind":"DaemonSetList","apiVersion":"apps/v1","metadata":{"resourceVersion":"%d"},"items":[`, version)
-	for i, ds := range items {
-		if i > 0 {
-			body = append(body, ',')
-		}
-		body = m.appendJSON(body, ds)
-	}
-	reply(w, http.StatusOK, append(body, "]}"...))
-}
-
-func (m *member) serveWatch(w http.ResponseWriter, r *http.Request, version int64, selector labels.Selector) {
-	changed, cancel := m.subscribe()
-	defer cancel()
-	reply(w, http.StatusOK, nil)
-	for {
-		var items []*daemonSet
-		items, version = m.since(version, selector)
-		for _, ds := range items {
-			event := `{"type":"MODIFIED","object":`
-			if ds.Metadata.Generation == 1 && ds.observed == 0 {
-				event = `{"type":"ADDED","object":`
-			}
-			_, _ = w.Write(append(m.appendJSON([]byte(event), ds), "}\n"...))
-		}
-		if http.NewResponseController(w).Flush() != nil {
-			return
-		}
-		select {
-		case <-changed:
-		case <-r.Context().Done():
-			return
-		}
-	}
+	reply(w, http.StatusOK, encode(metav1.Status{
+		TypeMeta: metav1.TypeMeta{Kind: "Status", APIVersion: "v1"},
+		Status:   metav1.StatusSuccess,
+		Details:  &metav1.StatusDetails{Name: o.meta.Name, Group: c.kind.Group, Kind: c.kind.Plural, UID: o.meta.UID},
+	}))
+	return nil
 }

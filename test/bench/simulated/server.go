@@ -1,6 +1,6 @@
 // Package simulated serves many light stand-ins for member clusters from one
 // process. Each has its own TLS port and speaks just enough of the Kubernetes
-// API to hold DaemonSets: no validation, defaulting, admission or storage.
+// API to hold whole agents: no validation, defaulting, admission or storage.
 package simulated
 
 import (
@@ -22,8 +22,7 @@ import (
 // Config says what to serve.
 type Config struct {
 	Members int
-	// ManagedFields go into every object served, so that replies have a real server's size.
-	ManagedFields json.RawMessage
+	Kinds   []*Kind
 	// DirectoryPath is where the Directory appears once every member listens.
 	DirectoryPath string
 }
@@ -46,7 +45,7 @@ type Counts struct {
 }
 
 type server struct {
-	Config
+	kinds               []*Kind
 	members             []*member
 	writes, unsupported atomic.Int64
 }
@@ -61,7 +60,7 @@ func Serve(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	s, directory := &server{Config: config}, Directory{CA: certPEM}
+	s, directory := &server{kinds: config.Kinds}, Directory{CA: certPEM}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	routes := s.routes()
@@ -70,7 +69,7 @@ func Serve(ctx context.Context, config Config) error {
 		if err != nil {
 			return fmt.Errorf("member %d: %w", i, err)
 		}
-		m := newMember(s, i)
+		m := newMember(i, s.kinds)
 		s.members, directory.URLs = append(s.members, m), append(directory.URLs, "https://"+listener.Addr().String())
 		api := &http.Server{
 			Handler:     routes,
