@@ -57,7 +57,8 @@ func verifyDependencies(ctx context.Context, members []*client, all []workload) 
 				return err
 			}
 		}
-		if err := inParallel(len(members), 4, func(i int) error { return members[i].holds(ctx, t, wanted) }); err != nil {
+		err := inParallel(len(members), 4, func(i int) error { return members[i].holds(ctx, t, wanted) })
+		if err != nil {
 			return err
 		}
 	}

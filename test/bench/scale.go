@@ -87,11 +87,11 @@ func (p *scalePart) run(ctx context.Context) error {
 		return err
 	}
 	p.report.note("registering them, until all are Ready", span(time.Since(start)))
-	if err := p.fill(ctx, p.bases); err != nil {
+	if err := errors.Join(p.fill(ctx, p.bases), p.checkSimulated(ctx, server)); err != nil {
 		return err
 	}
 	for _, step := range []func(context.Context) error{p.changes, p.idle, p.hung, p.restarts} {
-		if err := step(ctx); err != nil {
+		if err := errors.Join(step(ctx), p.checkSimulated(ctx, server)); err != nil {
 			return err
 		}
 	}
@@ -105,6 +105,11 @@ func (p *scalePart) run(ctx context.Context) error {
 	if warning := clusters.SizeWarning(p.size); !strings.Contains(p.controller.Log(), warning) {
 		return errors.New("the controller did not warn of the fleet's size")
 	}
+	return nil
+}
+
+// checkSimulated fails if the members have refused a request that real ones would have served.
+func (p *scalePart) checkSimulated(ctx context.Context, server *fleet.Process) error {
 	counts, err := get[simulated.Counts](ctx, p.control, "/counts")
 	if counts.Unsupported > 0 {
 		return fmt.Errorf("the figures are void, as some requests are not simulated:\n%s", server.Tail(5))

@@ -25,13 +25,14 @@ func (s *server) routes() http.Handler {
 				s.writes.Add(1)
 			}
 			err := errUnsupported
-			// Tables, metadata without content, and protobuf would all cost the client something else than JSON does.
-			if accept := r.Header.Get("Accept"); !strings.Contains(accept, ";as=") && !strings.Contains(accept, "proto") {
+			// Any other form, such as protobuf, would cost the client something else than the JSON that it would get.
+			accept := r.Header.Get("Accept")
+			if wantsMetadataList(r) || !strings.Contains(accept, ";as=") && !strings.Contains(accept, "proto") {
 				err = serve(r.Context().Value(memberKey{}).(*member), w, r)
 			}
 			if errors.Is(err, errUnsupported) {
 				s.unsupported.Add(1)
-				log.Printf("Not simulated: %s %q, accepting %q", r.Method, r.RequestURI, r.Header.Get("Accept"))
+				log.Printf("Not simulated: %s %q, accepting %q", r.Method, r.RequestURI, accept)
 			}
 			if err != nil {
 				status := statusOf(err)

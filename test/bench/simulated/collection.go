@@ -174,7 +174,8 @@ func (c *collection) since(version int64) ([]change, int64, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if version < c.forgotten {
-		return nil, 0, apierrors.NewResourceExpired(fmt.Sprintf("too old resource version: %d (%d)", version, c.forgotten))
+		message := fmt.Sprintf("too old resource version: %d (%d)", version, c.forgotten)
+		return nil, 0, apierrors.NewResourceExpired(message)
 	}
 	first := len(c.history)
 	for first > 0 && c.history[first-1].version > version {

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -47,10 +48,14 @@ func (c *collection) serveSelection(w http.ResponseWriter, r *http.Request) erro
 		c.serveWatch(w, r, s)
 		return nil
 	}
-	return c.serveList(w, s)
+	return c.serveList(w, r, s)
 }
 
-func (c *collection) serveList(w http.ResponseWriter, s selection) error {
+func wantsMetadataList(r *http.Request) bool {
+	return strings.HasPrefix(r.Header.Get("Accept"), "application/json;as=PartialObjectMetadataList;")
+}
+
+func (c *collection) serveList(w http.ResponseWriter, r *http.Request, s selection) error {
 	items, version := c.snapshot(s.has)
 	if s.options.Continue != "" {
 		var last string
@@ -69,13 +74,16 @@ func (c *collection) serveList(w http.ResponseWriter, s selection) error {
 		items = items[:limit]
 		meta.Continue = fmt.Sprintf("%d:%s", version, items[limit-1].key())
 	}
-	body := fmt.Appendf(nil, `{"kind":"%sList","apiVersion":%q,"metadata":%s,"items":[`,
-		c.kind.Name, c.kind.apiVersion(), encode(meta))
+	kind, apiVersion, appendItem := c.kind.Name, c.kind.apiVersion(), c.kind.appendItem
+	if wantsMetadataList(r) {
+		kind, apiVersion, appendItem = "PartialObjectMetadata", "meta.k8s.io/v1", c.kind.appendMetadata
+	}
+	body := fmt.Appendf(nil, `{"kind":"%sList","apiVersion":%q,"metadata":%s,"items":[`, kind, apiVersion, encode(meta))
 	for i, o := range items {
 		if i > 0 {
 			body = append(body, ',')
 		}
-		body = c.kind.appendItem(body, o)
+		body = appendItem(body, o)
 	}
 	reply(w, http.StatusOK, append(body, "]}"...))
 	return nil

@@ -103,6 +103,12 @@ func (k *Kind) appendObject(out []byte, o *object) []byte {
 // appendItem encodes an object as a list has it, without its kind.
 func (k *Kind) appendItem(out []byte, o *object) []byte { return k.appendFields(append(out, '{'), o) }
 
+// appendMetadata encodes an object as a list of metadata has it.
+func (k *Kind) appendMetadata(out []byte, o *object) []byte {
+	out = append(out, `{"kind":"PartialObjectMetadata","apiVersion":"meta.k8s.io/v1","metadata":`...)
+	return fmt.Appendf(out, `%s,"managedFields":%s}}`, o.metaJSON, []byte(k.ManagedFields))
+}
+
 func (k *Kind) appendFields(out []byte, o *object) []byte {
 	const room = 320 // The status and the punctuation fit in this.
 	out = slices.Grow(out, len(o.metaJSON)+len(k.ManagedFields)+len(o.content.Value())+room)
