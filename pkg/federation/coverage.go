@@ -16,6 +16,7 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/clusters"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/nodestate"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/placement"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/nodes"
 )
 
 // coverageWorkers bounds how many members' nodes are in memory at once.
@@ -80,7 +81,7 @@ func (c *ClusterCoverage) survey(ctx context.Context, p *v1alpha1.Propagation, m
 	if i := slices.IndexFunc(p.Status.Clusters, func(s v1alpha1.ClusterStatus) bool { return s.Name == member.Name }); i >= 0 {
 		reported = p.Status.Clusters[i]
 	}
-	ds, slots, err := nodestate.Read(ctx, member.Client, cmp.Or(p.Spec.TargetNamespace, p.Namespace), p.Name)
+	ds, slots, err := nodes.Read(ctx, member.Client, cmp.Or(p.Spec.TargetNamespace, p.Namespace), p.Name)
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,6 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/clusters"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/placement"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/metrics"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/propagation"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/source"
 )
@@ -47,7 +46,7 @@ type Pacer interface {
 }
 
 // Controller runs the Propagations of one shard.
-type Controller struct{ planner *propagation.Planner }
+type Controller struct{ service *propagation.Service }
 
 // New makes no request. It must be called before the registry runs.
 func New(host *rest.Config, registry *clusters.Registry, opts Options) (*Controller, error) {
@@ -61,21 +60,21 @@ func New(host *rest.Config, registry *clusters.Registry, opts Options) (*Control
 	if opts.Pacer != nil {
 		config.Admits = opts.Pacer.Admits
 	}
-	p := propagation.New(client, registry, config)
-	if p.Metrics, err = metrics.New(opts.Metrics, p); err != nil {
+	service, err := propagation.NewService(client, registry, config, opts.Metrics)
+	if err != nil {
 		return nil, fmt.Errorf("registering metrics: %w", err)
 	}
-	return &Controller{p}, nil
+	return &Controller{service}, nil
 }
 
 // Run works until ctx ends, and returns nil after its goroutines have. It outlasts any failure of the host.
 func (c *Controller) Run(ctx context.Context) error {
-	c.planner.Run(ctx)
+	c.service.Run(ctx)
 	return nil
 }
 
 // Replan makes the controller look at a Propagation again.
-func (c *Controller) Replan(key types.NamespacedName) { c.planner.Replan(key) }
+func (c *Controller) Replan(key types.NamespacedName) { c.service.Controller.Replan(key) }
 
 // Placed reports whether a placement picks a cluster.
 func Placed(spec v1alpha1.Placement, cluster *clusters.Cluster) (bool, error) {

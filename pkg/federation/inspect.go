@@ -9,7 +9,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/types"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
@@ -17,7 +16,7 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/history"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/source"
 )
 
@@ -33,43 +32,46 @@ type Revision struct {
 	Adopted bool
 }
 
-func storeOf(host *kube.Client, p *v1alpha1.Propagation) revision.Store {
-	return revision.Store{Client: host, Owner: types.NamespacedName{Namespace: p.Namespace, Name: p.Name}, UID: p.UID}
-}
-
 // History returns a Propagation's revisions, oldest first.
 func History(ctx context.Context, host *kube.Client, p *v1alpha1.Propagation) ([]Revision, error) {
-	all, err := storeOf(host, p).List(ctx)
+	all, err := history.StoreOf(host, p).List(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var history []Revision
+	var revisions []Revision
 	for _, stored := range all {
 		var base appsv1.DaemonSet
-		if err := kjson.Unmarshal(stored.Content.DaemonSet, &base); err != nil {
-			return nil, fmt.Errorf("revision %s: %w", stored.Name, err)
+		if err := kjson.Unmarshal(stored.Revision.Content.DaemonSet, &base); err != nil {
+			return nil, fmt.Errorf("revision %s: %w", stored.Revision.Name, err)
 		}
-		r := Revision{Name: stored.Name, Number: stored.Number, Created: stored.Created, Adopted: stored.Content.Adopted}
+		r := Revision{
+			Name: stored.Revision.Name, Number: stored.Number, Created: stored.Created,
+			Adopted: stored.Revision.Content.Adopted,
+		}
 		for _, container := range slices.Concat(base.Spec.Template.Spec.InitContainers, base.Spec.Template.Spec.Containers) {
 			if !slices.Contains(r.Images, container.Image) {
 				r.Images = append(r.Images, container.Image)
 			}
 		}
-		history = append(history, r)
+		revisions = append(revisions, r)
 	}
-	return history, nil
+	return revisions, nil
 }
 
-// stored returns the revision that status names, or nil.
-func stored(ctx context.Context, host *kube.Client, p *v1alpha1.Propagation, name string) (*render.Renderer, error) {
-	if name == "" {
+// storedRevisions returns the revisions on the host, if status names one.
+func storedRevisions(ctx context.Context, host *kube.Client, p *v1alpha1.Propagation) (render.Library, error) {
+	if p.Status.Revision == "" {
 		return nil, nil
 	}
-	all, err := storeOf(host, p).List(ctx)
-	if i := slices.IndexFunc(all, func(s revision.Stored) bool { return s.Name == name }); i >= 0 {
-		return render.New(all[i].Revision)
+	all, err := history.StoreOf(host, p).List(ctx)
+	library := render.Library{}
+	for _, stored := range all {
+		// The controller ignores a revision that it cannot decode, too.
+		if renderer, err := render.New(stored.Revision); err == nil {
+			library[stored.Revision.Name] = renderer
+		}
 	}
-	return nil, err
+	return library, err
 }
 
 // Current reports whether a Propagation's status describes its present spec,
@@ -95,8 +97,8 @@ func Current(ctx context.Context, host *kube.Client, p *v1alpha1.Propagation) (b
 		return true, nil
 	}
 	// Without the stored revision, only a dependency that was deleted on the host is misjudged.
-	previous, _ := stored(ctx, host, p, p.Status.Revision)
-	newest, err := source.Snapshot(ctx, live, p, base, previous)
+	known, _ := storedRevisions(ctx, host, p)
+	newest, err := source.Snapshot(ctx, live, p, base, known, p.Status.Revision)
 	switch reason := cause.Of(err).Reason; reason {
 	case "":
 		settled := ready.Reason != v1alpha1.ReasonSourceMissing && ready.Reason != v1alpha1.ReasonSettling
@@ -117,7 +119,7 @@ func Dependencies(ctx context.Context, base *kube.Object, among []*kube.Object) 
 		return nil, nil, err
 	}
 	pool := dependency.NewPool(among)
-	needs, err := dependency.Discover(ctx, pool, dependency.Query{Namespace: base.Namespace, Pods: []*corev1.PodSpec{&typed.Spec.Template.Spec}})
+	needs, err := dependency.Discover(pool, dependency.Query{Namespace: base.Namespace, Pods: []*corev1.PodSpec{&typed.Spec.Template.Spec}})
 	for _, need := range needs {
 		switch object := pool[need.Ref]; {
 		case need.BuiltIn:

@@ -93,7 +93,7 @@ func Preview(ctx context.Context, host *kube.Client, members []*clusters.Member,
 	for i, m := range targets {
 		group.Go(func() error {
 			result, err := in(m)
-			previews[i] = ClusterPreview{Cluster: m.Name, PodRestarts: result.PodRestarts, Reason: result.Problem.Reason, Message: result.Problem.Message, Err: err}
+			previews[i] = ClusterPreview{Cluster: m.Name, PodRestarts: result.PodRestarts, Reason: result.Cause.Reason, Message: result.Cause.Message, Err: err}
 			for _, c := range result.Changes {
 				previews[i].Changes = append(previews[i].Changes, Change{c.Ref.Kind, c.Ref.Namespace, c.Ref.Name, c.Before, c.After})
 			}
@@ -121,14 +121,14 @@ func newPreview(ctx context.Context, host *kube.Client, opts PreviewOptions) (*p
 	if err != nil {
 		return nil, err
 	}
-	previous, err := stored(ctx, host, p, p.Status.Revision)
+	known, err := storedRevisions(ctx, host, p)
 	if err != nil {
 		return nil, err
 	}
-	if job.Newest, err = source.Snapshot(ctx, reader, p, base, previous); err != nil {
+	if job.Newest, err = source.Snapshot(ctx, reader, p, base, known, p.Status.Revision); err != nil {
 		return nil, err
 	}
-	job.Previous = previous
+	job.Previous = known[p.Status.Revision]
 	job.Secrets, err = source.ReadSecrets(ctx, reader, job.Newest.Revision.Content.Secrets)
 	return job, err
 }

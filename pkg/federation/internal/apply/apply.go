@@ -1,4 +1,4 @@
-// Package apply carries out plans in a member. It decides nothing: every write
+// Package apply makes every write to a member. It decides nothing: every write
 // is guarded by the version of the object that its plan saw.
 package apply
 
@@ -21,11 +21,13 @@ import (
 // saw. Planning again from a live read is the remedy.
 var ErrStale = errors.New("the object changed meanwhile")
 
+// NamespaceLabels gives the labels of a namespace that must be created.
+type NamespaceLabels func(ctx context.Context, namespace string) (map[string]string, error)
+
 // Writer writes to one member.
 type Writer struct {
-	Client *kube.Client
-	// NamespaceLabels gives the labels of a namespace that must be created.
-	NamespaceLabels func(ctx context.Context, namespace string) (map[string]string, error)
+	Client          *kube.Client
+	NamespaceLabels NamespaceLabels
 	// Wrote hears of each request that could change an object. reply is nil after a delete or an error.
 	Wrote func(op plan.Op, ref dependency.Ref, reply *kube.Object, err error)
 }

@@ -23,7 +23,7 @@ type Metrics struct {
 type Source interface {
 	// Propagations returns those that this instance handles.
 	Propagations() []*v1alpha1.Propagation
-	QueueDepths() (planner, members int)
+	QueueDepths() (host, members int)
 }
 
 // New makes the metrics, and registers them unless registerer is nil.
@@ -76,8 +76,8 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	gauge := func(desc *prometheus.Desc, value int, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
 	}
-	planner, members := g.source.QueueDepths()
-	gauge(depth, planner, "planner")
+	host, members := g.source.QueueDepths()
+	gauge(depth, host, "planner")
 	gauge(depth, members, "members")
 	for _, p := range g.source.Propagations() {
 		byState := map[v1alpha1.ClusterState]int{}

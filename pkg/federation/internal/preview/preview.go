@@ -41,7 +41,7 @@ type Job struct {
 type Result struct {
 	Changes     []Change
 	PodRestarts int32
-	Problem     cause.Cause
+	Cause       cause.Cause
 }
 
 // Change holds one object as YAML, before and after.
@@ -58,13 +58,13 @@ func (j *Job) In(ctx context.Context, m *clusters.Member) (Result, error) {
 	cluster := j.cluster(m)
 	bundle, err := j.Newest.For(cluster)
 	if err != nil {
-		return Result{Problem: cause.Cause{Reason: v1alpha1.ReasonInvalidOverride, Message: err.Error()}}, nil
+		return Result{Cause: cause.Cause{Reason: v1alpha1.ReasonInvalidOverride, Message: err.Error()}}, nil
 	}
 	in := plan.Input{
 		Owner: j.Owner, Policy: j.Policy, Bundle: bundle, Secrets: j.Secrets, OnHost: cluster.IsHost,
 		Live: map[dependency.Ref]*kube.Object{}, Peers: plan.Peers{Exists: j.exists(ctx), Paused: func(string) bool { return false }},
 	}
-	if in.OnHost && bundle.Ref.Namespace == j.BaseNamespace {
+	if in.OnHost && bundle.Main().Ref.Namespace == j.BaseNamespace {
 		return Result{}, nil
 	}
 	if j.Previous != nil {
@@ -77,10 +77,10 @@ func (j *Job) In(ctx context.Context, m *clusters.Member) (Result, error) {
 			}
 		}
 	}
-	in.Sequence = drift.Read(in.Live[bundle.Ref]).Sequence
+	in.Sequence = drift.Read(in.Live[bundle.Main().Ref]).Sequence
 	result, err := j.try(ctx, apply.Writer{Client: m.Client}, in)
-	if len(result.Changes) > 0 && (drift.Paused(in.Live[bundle.Ref]) || m.Annotations[v1alpha1.AnnotationPaused] == "true") {
-		result.Problem = cause.New(v1alpha1.ReasonPaused, "nothing is written while the copy or its cluster is paused")
+	if len(result.Changes) > 0 && (drift.Paused(in.Live[bundle.Main().Ref]) || m.Annotations[v1alpha1.AnnotationPaused] == "true") {
+		result.Cause = cause.New(v1alpha1.ReasonPaused, "nothing is written while the copy or its cluster is paused")
 	}
 	return result, err
 }
@@ -93,7 +93,10 @@ func refs(bundle *render.Bundle) []dependency.Ref {
 	if bundle == nil {
 		return nil
 	}
-	all := []dependency.Ref{bundle.Ref}
+	var all []dependency.Ref
+	for _, ds := range bundle.DaemonSets {
+		all = append(all, ds.Ref)
+	}
 	for _, d := range bundle.Dependencies {
 		all = append(all, d.Ref)
 	}
@@ -115,7 +118,7 @@ func (j *Job) try(ctx context.Context, writer apply.Writer, in plan.Input) (Resu
 	if err != nil {
 		return Result{}, err
 	}
-	result := Result{Problem: p.Problem}
+	result := Result{Cause: p.Cause}
 	for _, step := range p.Steps {
 		if step.Op == plan.Mark {
 			continue
@@ -126,7 +129,7 @@ func (j *Job) try(ctx context.Context, writer apply.Writer, in plan.Input) (Resu
 		if err != nil && !cause.Of(err).Final() {
 			return Result{}, err
 		}
-		if result.Problem = cmp.Or(result.Problem, cause.Of(err)); reply != nil {
+		if result.Cause = cmp.Or(result.Cause, cause.Of(err)); reply != nil {
 			if step.Body, err = reply.Fields(); err != nil {
 				return Result{}, err
 			}
@@ -136,7 +139,7 @@ func (j *Job) try(ctx context.Context, writer apply.Writer, in plan.Input) (Resu
 		}
 	}
 	for _, ref := range refs(in.Good) {
-		if live := in.Live[ref]; result.Problem.None() && !slices.Contains(refs(in.Bundle), ref) && slices.Equal(drift.Owners(live, j.Owner.Fleet), []string{j.Owner.Name}) {
+		if live := in.Live[ref]; result.Cause.None() && !slices.Contains(refs(in.Bundle), ref) && slices.Equal(drift.Owners(live, j.Owner.Fleet), []string{j.Owner.Name}) {
 			if err := result.add(plan.Step{Ref: ref, Live: live}, in.Policy); err != nil {
 				return Result{}, err
 			}
@@ -163,7 +166,7 @@ func (r *Result) add(step plan.Step, policy plan.Policy) error {
 	replacesPods := policy.OnDelete || fieldpath.Value[string](step.Body, fieldpath.Fields("spec", "updateStrategy", "type")) != "OnDelete"
 	if step.Ref.Is(kube.DaemonSets) && step.Body != nil && replacesPods &&
 		!reflect.DeepEqual(fieldpath.Value[fieldpath.Tree](before, templatePath), fieldpath.Value[fieldpath.Tree](step.Body, templatePath)) {
-		r.PodRestarts = int32(fieldpath.Value[int64](before, fieldpath.Fields("status", "currentNumberScheduled")))
+		r.PodRestarts += int32(fieldpath.Value[int64](before, fieldpath.Fields("status", "currentNumberScheduled")))
 	}
 	return nil
 }

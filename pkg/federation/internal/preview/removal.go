@@ -42,7 +42,7 @@ func (j *Job) Removal(ctx context.Context, m *clusters.Member, daemonSet depende
 		}
 	}
 	if paused && len(result.Changes) > 0 {
-		result.Problem = cause.New(v1alpha1.ReasonPaused, "nothing is deleted while the copy or its cluster is paused")
+		result.Cause = cause.New(v1alpha1.ReasonPaused, "nothing is deleted while the copy or its cluster is paused")
 	}
 	return result, nil
 }

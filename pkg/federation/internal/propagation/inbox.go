@@ -2,47 +2,27 @@ package propagation
 
 import (
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/worker"
 )
 
-// inbox holds what members have to tell one Propagation, so that they never wait for its pass.
+// inbox holds what workers have to tell one Propagation, so that they never wait for its reconcile.
 type inbox struct {
-	mu sync.Mutex
-	mail
+	mu              sync.Mutex
+	lastObservation time.Time
+	// writes holds the clusters that were written to, by the kind of write.
+	writes    map[plan.Op]sets.Set[string]
+	revisions []*revision.Revision
 }
 
-type mail struct {
-	// reports holds each cluster's latest.
-	reports map[string]*worker.Report
-	writes  writes
-	adopted []*revision.Revision
-}
-
-// writes holds the clusters that were written to, by the kind of write.
-type writes map[plan.Op]sets.Set[string]
-
-func (w *writes) add(op plan.Op, clusters ...string) {
-	if *w == nil {
-		*w = writes{}
-	}
-	if (*w)[op] == nil {
-		(*w)[op] = sets.New[string]()
-	}
-	(*w)[op].Insert(clusters...)
-}
-
-func (i *inbox) report(cluster string, report *worker.Report) {
+func (i *inbox) observed(now time.Time) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	if i.reports == nil {
-		i.reports = map[string]*worker.Report{}
-	}
-	i.reports[cluster] = report
+	i.lastObservation = now
 }
 
 func (i *inbox) wrote(cluster string, op plan.Op) {
@@ -51,19 +31,34 @@ func (i *inbox) wrote(cluster string, op plan.Op) {
 	if op == plan.Mark {
 		op = plan.Update
 	}
-	i.writes.add(op, cluster)
+	if i.writes == nil {
+		i.writes = map[plan.Op]sets.Set[string]{}
+	}
+	if i.writes[op] == nil {
+		i.writes[op] = sets.New[string]()
+	}
+	i.writes[op].Insert(cluster)
 }
 
-func (i *inbox) adopt(rev *revision.Revision) {
+func (i *inbox) adopted(rev *revision.Revision) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	i.adopted = append(i.adopted, rev)
+	i.revisions = append(i.revisions, rev)
 }
 
-func (i *inbox) take() mail {
+// take returns the time of the last observation, and the revisions adopted since the last call.
+func (i *inbox) take() (time.Time, []*revision.Revision) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	taken := i.mail
-	i.mail = mail{}
-	return taken
+	adopted := i.revisions
+	i.revisions = nil
+	return i.lastObservation, adopted
+}
+
+func (i *inbox) takeWrites() map[plan.Op]sets.Set[string] {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	writes := i.writes
+	i.writes = nil
+	return writes
 }

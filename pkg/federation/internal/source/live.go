@@ -88,6 +88,6 @@ func (o Overlay) Bindings(ctx context.Context, account dependency.Ref) ([]*kube.
 	if err != nil {
 		return nil, err
 	}
-	own, err := o.Objects.Bindings(ctx, account)
+	own, err := o.Objects.Bindings(account)
 	return append(slices.DeleteFunc(found, func(b *kube.Object) bool { return o.Objects[dependency.RefOf(b)] != nil }), own...), err
 }

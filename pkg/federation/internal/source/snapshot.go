@@ -1,4 +1,5 @@
-// Package source reads a base and its dependencies from the host, and makes a revision of them.
+// Package source reads objects: from the host a base and its dependencies, of which it
+// makes a revision, and from a member the copies of those.
 package source
 
 import (
@@ -20,7 +21,10 @@ import (
 
 // Reader reads the host.
 type Reader interface {
-	dependency.Reader
+	// Get returns nil, and no error, only if the object is known to be absent.
+	Get(ctx context.Context, ref dependency.Ref) (*kube.Object, error)
+	// Bindings returns the bindings for which dependency.Binds is true.
+	Bindings(ctx context.Context, account dependency.Ref) ([]*kube.Object, error)
 	Resolve(ctx context.Context, apiVersion, kind string) (kube.Resource, error)
 }
 
@@ -30,11 +34,13 @@ func BaseDigest(base *kube.Object) (string, error) {
 	return digest.Of(fields), err
 }
 
-// Snapshot returns the revision that the host's objects make now. A required
-// object that the host has lost is taken from previous, which may be nil, so that
-// deleting it, or replacing it by force, changes nothing in any member.
+// Snapshot returns the revision that the host's objects make now. A required object that
+// the host has lost is taken from the revision previous, if known has it, so that deleting
+// the object, or replacing it by force, changes nothing in any member.
 // Every error is a cause.Cause.
-func Snapshot(ctx context.Context, host Reader, p *v1alpha1.Propagation, base *kube.Object, previous *render.Renderer) (*render.Renderer, error) {
+func Snapshot(
+	ctx context.Context, host Reader, p *v1alpha1.Propagation, base *kube.Object, known render.Library, previous string,
+) (*render.Renderer, error) {
 	if base == nil {
 		return nil, cause.New(v1alpha1.ReasonSourceMissing, "the host has no DaemonSet %s/%s", p.Namespace, p.Name)
 	}
@@ -43,16 +49,16 @@ func Snapshot(ctx context.Context, host Reader, p *v1alpha1.Propagation, base *k
 			return nil, cause.New(v1alpha1.ReasonSourceModified, "DaemonSet %s is generated and has been changed, so it is not sent", base.Key())
 		}
 	}
-	content, err := gather(ctx, host, p, base, previous)
+	content, err := gather(ctx, host, p, base, known[previous])
 	if err != nil {
 		return nil, cause.Cause{Reason: v1alpha1.ReasonDependencyUnreadable, Message: err.Error()}
 	}
-	rev, err := revision.New(content)
+	rev, err := revision.New(content, known.Revisions()...)
 	if err != nil {
 		return nil, cause.Cause{Reason: v1alpha1.ReasonRevisionTooLarge, Message: err.Error()}
 	}
-	if previous != nil && previous.Revision.Name == rev.Name {
-		return previous, nil
+	if renderer := known[rev.Name]; renderer != nil {
+		return renderer, nil
 	}
 	renderer, err := render.New(rev)
 	if err != nil {
@@ -95,9 +101,9 @@ func gather(ctx context.Context, host Reader, p *v1alpha1.Propagation, base *kub
 }
 
 func discover(ctx context.Context, host Reader, query dependency.Query, previous *render.Renderer) ([]dependency.Need, error) {
-	reader := Overlay{Reader: literalNames{host}, Objects: dependency.Pool{}}
+	reader := Overlay{Reader: host, Objects: dependency.Pool{}}
 	for {
-		needs, err := dependency.Discover(ctx, reader, query)
+		needs, err := dependency.Discover(lookup{ctx, reader}, query)
 		if err != nil || previous == nil {
 			return needs, err
 		}
@@ -135,7 +141,7 @@ func fill(content *revision.Content, needs []dependency.Need) error {
 }
 
 // ReadSecrets returns the present content of Secrets. One that is absent has no entry.
-func ReadSecrets(ctx context.Context, host dependency.Reader, refs []dependency.Ref) (render.Secrets, error) {
+func ReadSecrets(ctx context.Context, host Reader, refs []dependency.Ref) (render.Secrets, error) {
 	secrets := render.Secrets{}
 	var failures error
 	for _, ref := range refs {
@@ -152,12 +158,19 @@ func ReadSecrets(ctx context.Context, host dependency.Reader, refs []dependency.
 
 func isLiteral(ref dependency.Ref) bool { return !strings.ContainsAny(ref.Name, "{}/% ") }
 
-// literalNames does not ask the host for a name that holds a variable.
-type literalNames struct{ Reader }
+// lookup is the dependency.Reader of one search. It does not ask the host for a name that holds a variable.
+type lookup struct {
+	ctx  context.Context
+	host Reader
+}
 
-func (r literalNames) Get(ctx context.Context, ref dependency.Ref) (*kube.Object, error) {
+func (l lookup) Get(ref dependency.Ref) (*kube.Object, error) {
 	if !isLiteral(ref) {
 		return nil, nil
 	}
-	return r.Reader.Get(ctx, ref)
+	return l.host.Get(l.ctx, ref)
+}
+
+func (l lookup) Bindings(account dependency.Ref) ([]*kube.Object, error) {
+	return l.host.Bindings(l.ctx, account)
 }

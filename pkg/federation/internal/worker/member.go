@@ -1,181 +1,114 @@
-// Package worker carries out the planner's orders in one member.
-//
-// A Member lives as long as its connection and shares no queue, worker or lock
-// with another, so one that hangs delays only itself. It keeps each order in
-// force until the next: drift is repaired without the planner.
 package worker
 
 import (
 	"context"
-	"maps"
-	"slices"
-	"strings"
-	"sync"
+	"fmt"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/clusters"
 	"daemonfleet.io/daemonfleet/pkg/deliverer"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/apply"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/health"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/nodestate"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/metrics"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/nodes"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/source"
 )
 
-// workers returns how many DaemonSets one member works on at once. A large fleet
-// keeps the process busy by its breadth, and each request in flight costs memory.
-// Two still let a DaemonSet pass one that is stuck.
-func workers(fleetSize int) int { return min(max(1000/max(fleetSize, 1), 2), 8) }
-
-// Planner is what a Member needs of the rest of the controller. Keys name Propagations.
-type Planner interface {
-	Report(key types.NamespacedName, cluster string, report *Report)
-	// Wrote tells of a successful write that users should hear of.
-	Wrote(key types.NamespacedName, cluster string, op plan.Op)
-	Exists(key types.NamespacedName) bool
-	StoreAdopted(ctx context.Context, key types.NamespacedName, content revision.Content) error
-	PodSecurityLabels(ctx context.Context, hostNamespace string) (map[string]string, error)
-}
-
-// Config holds a Member's settings.
-type Config struct {
-	Fleet     string
-	HoldImage string
-	Planner   Planner
-	Metrics   *metrics.Metrics
-	// RemovalGrace is how long a revision must stand before a dependency that it lacks is removed.
-	RemovalGrace time.Duration
-	// FleetSize is how many clusters are registered when the Member starts.
-	FleetSize int
-}
-
-// Member works in one cluster.
+// Member is all that a Worker knows of its cluster. Start fills it in for a real one.
 type Member struct {
-	Config
-	Connection *clusters.Connection
-	name       string
-	queue      *deliverer.Deliverer[types.NamespacedName]
-	monitor    *health.Monitor
-	vacancies  vacancies
-
-	mu   sync.Mutex
-	jobs map[types.NamespacedName]*job
-	// written holds our writes that the watch may not have shown yet.
-	written map[dependency.Ref]version
+	Name    string
+	Objects Objects
+	Nodes   Nodes
+	// Writer returns the writer of a Propagation whose copies are in targetNamespace.
+	Writer func(key types.NamespacedName, targetNamespace string) Writer
+	// Queue leads to Worker.Sync, for one key at a time.
+	Queue Queue
 }
 
-// Start begins work in a connected cluster. It ends with the connection.
-func Start(cluster *clusters.Cluster, config Config) *Member {
-	m := &Member{
-		Config: config, Connection: cluster.Connection, name: cluster.Name,
-		queue: deliverer.New[types.NamespacedName](deliverer.Options{Workers: workers(config.FleetSize), MaxDelay: 20 * time.Second}),
-		jobs:  map[types.NamespacedName]*job{}, written: map[dependency.Ref]version{},
-	}
-	m.monitor = health.NewMonitor(m.Connection, m.healthChanged)
-	m.Connection.Go(func(ctx context.Context) { m.queue.Run(ctx, m.deliver) })
-	return m
+// Objects reads a member. source.Member describes its methods.
+type Objects interface {
+	Get(ctx context.Context, ref dependency.Ref, live bool) (*kube.Object, error)
+	Free(ctx context.Context, daemonSet types.NamespacedName) bool
+	DaemonSet(key types.NamespacedName) *kube.Object
+	DaemonSets() []*kube.Object
+	Each(ctx context.Context, res kube.Resource, namespace, labels string, visit func(*kube.Object)) error
+	CachedDependencies(ctx context.Context, owner plan.Owner, kinds []dependency.Ref) ([]*kube.Object, error)
+	LiveDependencies(ctx context.Context, owner plan.Owner, kinds []dependency.Ref) ([]*kube.Object, error)
 }
 
-// Order replaces the order for a Propagation. memory counts only with the first.
-func (m *Member) Order(key types.NamespacedName, order Order, memory Memory) {
-	m.mu.Lock()
-	j := m.jobs[key]
-	if j == nil {
-		j = &job{Member: m, key: key, owner: plan.Owner{Fleet: m.Fleet, Name: key.String()}, memory: memory, last: &Report{}}
-		m.jobs[key] = j
-	}
-	if j.next.order.Shared == nil || j.next.order.Newest != order.Newest || j.next.order.Move != order.Move {
-		j.next.since = time.Now()
-	}
-	j.next.order, j.next.dirty, j.next.forget = order, true, false
-	m.mu.Unlock()
-	m.queue.DeliverFresh(key)
+// Nodes reads a member's nodes and pods. nodes.Watcher describes its methods.
+type Nodes interface {
+	List(ctx context.Context) ([]*nodestate.Node, error)
+	Watch(ctx context.Context, ds *appsv1.DaemonSet) (nodestate.Snapshot, error)
+	Stop(daemonSet types.NamespacedName)
 }
 
-// Forget ends the order for a Propagation, and leaves its objects as they are.
-func (m *Member) Forget(key types.NamespacedName) {
-	m.mu.Lock()
-	if j := m.jobs[key]; j != nil {
-		j.next.forget = true
-	}
-	m.mu.Unlock()
-	m.queue.DeliverFresh(key)
+// Writer writes to a member. apply.Writer describes its methods.
+type Writer interface {
+	Do(ctx context.Context, step plan.Step) (*kube.Object, error)
+	Try(ctx context.Context, step plan.Step) (*kube.Object, error)
+	DeletePods(ctx context.Context, ds *appsv1.DaemonSet, pods []*nodestate.Pod) ([]types.UID, error)
 }
 
-// HasCopy reports whether the watch shows a copy of a Propagation's base.
-func (m *Member) HasCopy(key types.NamespacedName, namespace string) bool {
-	object, _ := m.Connection.DaemonSets().Get(types.NamespacedName{Namespace: namespace, Name: key.Name})
-	return object != nil && plan.Owner{Fleet: m.Fleet, Name: key.String()}.Owns(object)
+// Queue holds the keys of Propagations. deliverer.Deliverer describes its methods.
+type Queue interface {
+	Deliver(key types.NamespacedName)
+	DeliverFresh(key types.NamespacedName)
+	DeliverAfter(key types.NamespacedName, delay time.Duration)
+	Len() int
 }
 
-// QueueDepth counts the Propagations that wait or run.
-func (m *Member) QueueDepth() int { return m.queue.Len() }
-
-// Changed takes a watch event. It returns the owners that have no order here, for the planner to look at.
-func (m *Member) Changed(res kube.Resource, before, after *kube.Object) (unordered []types.NamespacedName) {
-	statusOnly := res == kube.DaemonSets && before != nil && after != nil && before.UID == after.UID &&
-		before.Generation == after.Generation && maps.Equal(before.Annotations, after.Annotations) && maps.Equal(before.Labels, after.Labels)
-	var note func(*inbox)
-	if !statusOnly {
-		note = func(i *inbox) { i.changed(res, after) }
+// Start returns the Worker of a connected cluster, which works until the connection ends.
+func Start(cluster *clusters.Cluster, host source.Live, registered int, config Config) *Worker {
+	conn := cluster.Connection
+	// A large fleet keeps the process busy by its breadth, and each request in flight
+	// costs memory. Two syncs at once still let a DaemonSet pass one that is stuck.
+	concurrent := min(max(1000/max(registered, 1), 2), 8)
+	queue := deliverer.New[types.NamespacedName](deliverer.Options{Workers: concurrent, MaxDelay: 20 * time.Second})
+	objects := source.NewMember(conn, config.Fleet)
+	wrote := func(op plan.Op, ref dependency.Ref, reply *kube.Object, err error) {
+		objects.Wrote(ref, reply)
+		config.Metrics.Operations.WithLabelValues(string(op), resultOf(err)).Inc()
 	}
-	owners := slices.Compact(append(drift.Owners(before, m.Fleet), drift.Owners(after, m.Fleet)...))
-	for _, owner := range owners {
-		if key := parseKey(owner); !m.wake(key, note) && after != nil && !statusOnly {
-			unordered = append(unordered, key)
+	var w *Worker
+	w = New(config, Member{
+		Name: cluster.Name, Objects: objects, Queue: queue,
+		Nodes: nodes.NewWatcher(conn, func(daemonSet types.NamespacedName) { w.PodsChanged(daemonSet) }),
+		Writer: func(key types.NamespacedName, target string) Writer {
+			return apply.Writer{Client: conn.Client(), Wrote: wrote, NamespaceLabels: namespaceLabels(host, key, target)}
+		},
+	})
+	conn.Go(func(ctx context.Context) { queue.Run(ctx, w.Sync) })
+	return w
+}
+
+// namespaceLabels gives a new namespace the Pod Security labels of the host's namespace that it stands for.
+func namespaceLabels(host source.Live, key types.NamespacedName, target string) apply.NamespaceLabels {
+	return func(ctx context.Context, namespace string) (map[string]string, error) {
+		if namespace == target {
+			namespace = key.Namespace
 		}
+		labels, err := host.PodSecurityLabels(ctx, namespace)
+		if err != nil {
+			// The error is not wrapped, since the host's refusal must not read as the member's.
+			return nil, fmt.Errorf("reading namespace %s on the host: %s", namespace, err.Error())
+		}
+		return labels, nil
 	}
-	return unordered
 }
 
-func (m *Member) healthChanged(daemonSet types.NamespacedName) {
-	object, _ := m.Connection.DaemonSets().Get(daemonSet)
-	if owners := drift.Owners(object, m.Fleet); len(owners) > 0 {
-		m.wake(parseKey(owners[0]), nil)
-		return
+func resultOf(err error) string {
+	switch {
+	case err == nil:
+		return "success"
+	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), apierrors.IsNotFound(err):
+		return "conflict"
 	}
-	// A base on the host has no marks, and has its Propagation's name.
-	m.wake(daemonSet, nil)
-}
-
-// wake reports whether there is such a job. note may be nil.
-func (m *Member) wake(key types.NamespacedName, note func(*inbox)) bool {
-	m.mu.Lock()
-	j := m.jobs[key]
-	if j != nil && note != nil {
-		note(&j.next)
-	}
-	m.mu.Unlock()
-	if j != nil {
-		m.queue.Deliver(key)
-	}
-	return j != nil
-}
-
-func parseKey(owner string) types.NamespacedName {
-	namespace, name, _ := strings.Cut(owner, "/")
-	return types.NamespacedName{Namespace: namespace, Name: name}
-}
-
-func (m *Member) deliver(ctx context.Context, key types.NamespacedName) error {
-	m.mu.Lock()
-	j := m.jobs[key]
-	if j == nil {
-		m.mu.Unlock()
-		return nil
-	}
-	next := j.next
-	if j.next.dirty, j.next.changedTo = false, ""; next.forget {
-		delete(m.jobs, key)
-	}
-	m.mu.Unlock()
-	if next.forget {
-		j.forgetHealth()
-		return nil
-	}
-	return j.run(ctx, next)
+	return "error"
 }

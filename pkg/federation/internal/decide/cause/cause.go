@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -60,4 +61,15 @@ func isRefusal(err error) bool {
 		return true
 	}
 	return false
+}
+
+// And adds the message of another cause, unless it says that already. If c is no cause, it returns the other.
+func (c Cause) And(other Cause) Cause {
+	switch {
+	case c.None():
+		return other
+	case !strings.Contains(c.Message, other.Message):
+		c.Message += "; " + other.Message
+	}
+	return c
 }

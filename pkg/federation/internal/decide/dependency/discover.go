@@ -1,7 +1,6 @@
 package dependency
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -38,15 +37,15 @@ type Need struct {
 }
 
 // Discover returns the needs of a query, each after those that it can refer to.
-func Discover(ctx context.Context, reader Reader, query Query) ([]Need, error) {
+func Discover(reader Reader, query Query) ([]Need, error) {
 	s := search{reader: reader, query: query, needs: map[Ref]*Need{}}
 	for _, pod := range query.Pods {
-		if err := s.mention(ctx, mentions(pod)); err != nil {
+		if err := s.mention(mentions(pod)); err != nil {
 			return nil, err
 		}
 	}
 	for _, ref := range query.Include {
-		if _, err := s.add(ctx, Need{Ref: ref, Required: true, Copy: true}); err != nil {
+		if _, err := s.add(Need{Ref: ref, Required: true, Copy: true}); err != nil {
 			return nil, err
 		}
 	}
@@ -63,14 +62,14 @@ type search struct {
 	needs  map[Ref]*Need
 }
 
-func (s *search) mention(ctx context.Context, all []mention) error {
+func (s *search) mention(all []mention) error {
 	for _, m := range all {
 		copied := m.res != kube.Secrets || s.query.Secrets == v1alpha1.SecretsAll ||
 			(m.pull && s.query.Secrets != v1alpha1.SecretsNone)
 		ref := NewRef(m.res, s.query.Namespace, m.name)
-		need, err := s.add(ctx, Need{Ref: ref, Required: !m.optional, Copy: copied, Mentioned: true})
+		need, err := s.add(Need{Ref: ref, Required: !m.optional, Copy: copied, Mentioned: true})
 		if err == nil && need != nil && m.res == kube.ServiceAccounts {
-			err = s.followAccount(ctx, need)
+			err = s.followAccount(need)
 		}
 		if err != nil {
 			return err
@@ -80,7 +79,7 @@ func (s *search) mention(ctx context.Context, all []mention) error {
 }
 
 // add returns the need if it is new.
-func (s *search) add(ctx context.Context, need Need) (*Need, error) {
+func (s *search) add(need Need) (*Need, error) {
 	if need.Ref.Name == "" || builtInByName(need.Ref) {
 		return nil, nil
 	}
@@ -94,7 +93,7 @@ func (s *search) add(ctx context.Context, need Need) (*Need, error) {
 	if need.Ref.Is(kube.Secrets) {
 		return &need, nil
 	}
-	object, err := s.reader.Get(ctx, need.Ref)
+	object, err := s.reader.Get(need.Ref)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("reading %s: %w", need.Ref, err)
@@ -110,20 +109,20 @@ func (s *search) add(ctx context.Context, need Need) (*Need, error) {
 		if err != nil {
 			return nil, err
 		}
-		if _, err := s.add(ctx, Need{Ref: binding.Role, Required: true, Copy: true}); err != nil {
+		if _, err := s.add(Need{Ref: binding.Role, Required: true, Copy: true}); err != nil {
 			return nil, err
 		}
 	}
 	return &need, nil
 }
 
-func (s *search) followAccount(ctx context.Context, account *Need) error {
-	bindings, err := s.reader.Bindings(ctx, account.Ref)
+func (s *search) followAccount(account *Need) error {
+	bindings, err := s.reader.Bindings(account.Ref)
 	if err != nil {
 		return fmt.Errorf("reading the bindings of %s: %w", account.Ref, err)
 	}
 	for _, binding := range bindings {
-		if _, err := s.add(ctx, Need{Ref: RefOf(binding), Copy: true}); err != nil {
+		if _, err := s.add(Need{Ref: RefOf(binding), Copy: true}); err != nil {
 			return err
 		}
 	}
@@ -134,5 +133,5 @@ func (s *search) followAccount(ctx context.Context, account *Need) error {
 	if err != nil {
 		return err
 	}
-	return s.mention(ctx, pullSecrets(typed.ImagePullSecrets))
+	return s.mention(pullSecrets(typed.ImagePullSecrets))
 }

@@ -1,7 +1,6 @@
 package dependency
 
 import (
-	"context"
 	"slices"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
@@ -10,11 +9,11 @@ import (
 // Reader is a set of objects to search.
 type Reader interface {
 	// Get returns nil, and no error, only if the object is known to be absent.
-	Get(ctx context.Context, ref Ref) (*kube.Object, error)
+	Get(ref Ref) (*kube.Object, error)
 	// Bindings returns the ClusterRoleBindings that name a ServiceAccount, and
 	// the RoleBindings in its own namespace that do. A RoleBinding elsewhere
 	// must not be returned: any tenant could have made it.
-	Bindings(ctx context.Context, account Ref) ([]*kube.Object, error)
+	Bindings(account Ref) ([]*kube.Object, error)
 }
 
 // Binds reports whether Bindings should return o for account.
@@ -39,10 +38,10 @@ func NewPool(objects []*kube.Object) Pool {
 }
 
 // Get implements Reader.
-func (p Pool) Get(_ context.Context, ref Ref) (*kube.Object, error) { return p[ref], nil }
+func (p Pool) Get(ref Ref) (*kube.Object, error) { return p[ref], nil }
 
 // Bindings implements Reader.
-func (p Pool) Bindings(_ context.Context, account Ref) ([]*kube.Object, error) {
+func (p Pool) Bindings(account Ref) ([]*kube.Object, error) {
 	var found []*kube.Object
 	for _, o := range p {
 		if Binds(o, account) {

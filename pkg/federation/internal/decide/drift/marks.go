@@ -186,3 +186,12 @@ func Unmark(object fieldpath.Tree) fieldpath.Tree {
 	}
 	return managedPath.Without(object)
 }
+
+// SameButForStatus reports whether two versions of a DaemonSet differ in status at most. Either may be nil.
+func SameButForStatus(a, b *kube.Object) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return a.UID == b.UID && a.Generation == b.Generation &&
+		maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations)
+}

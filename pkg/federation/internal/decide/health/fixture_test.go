@@ -97,7 +97,7 @@ func cluster(policy Policy, traits ...trait) snapshot {
 		}
 	}
 	s := snapshot{ds: &appsv1.DaemonSet{}, template: nodestate.Template{Hash: "new", Arrived: arrived}, policy: policy, now: now}
-	s.slots = nodestate.Take(s.ds, s.template, nodes, pods, now)
+	s.slots = nodestate.Pair(s.ds, nodestate.Snapshot{Template: s.template, Nodes: nodes, Pods: pods}, now)
 	if policy.PodOrder != nil {
 		s.ds.Spec.UpdateStrategy.Type = appsv1.OnDeleteDaemonSetStrategyType
 		s.order, _ = podorder.Parse(policy.PodOrder)

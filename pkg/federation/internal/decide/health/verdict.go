@@ -2,16 +2,17 @@
 //
 // A DaemonSet's totals cannot tell: a node that was dead all along keeps them
 // incomplete, and a node that the new pod killed drops out of them. So while it
-// matters, a Monitor watches the copy's pods and the member's nodes, and pure
-// functions judge them node by node.
+// matters, the copy's pods and the member's nodes are judged node by node.
 package health
 
 import (
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
 )
 
 // Policy says how strictly to judge.
@@ -31,6 +32,8 @@ type Policy struct {
 	PodOrder            *v1alpha1.PodOrder
 	// MayReplace lets PodOrder delete pods now.
 	MayReplace bool
+	// Prewarm is true of a DaemonSet that only pulls images. It passes where there is no node to warm.
+	Prewarm bool
 }
 
 // Outcome is what a Verdict means for a rollout.
@@ -68,6 +71,9 @@ type Verdict struct {
 	Recheck time.Duration
 }
 
+// Cause returns the reason and the message.
+func (v Verdict) Cause() cause.Cause { return cause.Cause{Reason: v.Reason, Message: v.Message} }
+
 func (v Verdict) with(outcome Outcome, reason, message string) Verdict {
 	v.Outcome, v.Reason, v.Message = outcome, reason, message
 	return v
@@ -86,4 +92,28 @@ func scale(amount *intstr.IntOrString, total int, roundUp bool) int {
 	}
 	scaled, _ := intstr.GetScaledValueFromIntOrPercent(amount, total, roundUp) // Schemas admit no other form.
 	return scaled
+}
+
+// bySeverity orders outcomes for Combine. A DaemonSet that no node can run holds up none of the others.
+var bySeverity = []Outcome{NoEvidence, Passed, Blocked, Progressing, Failed}
+
+// Combine returns the verdict on a set of DaemonSets: the worst outcome, and the sums of the counts.
+func Combine(verdicts []Verdict) Verdict {
+	if len(verdicts) == 0 {
+		return Verdict{}
+	}
+	all := verdicts[0]
+	for _, v := range verdicts[1:] {
+		if slices.Index(bySeverity, v.Outcome) > slices.Index(bySeverity, all.Outcome) {
+			all = all.with(v.Outcome, v.Reason, v.Message)
+		}
+		all.Desired, all.Updated, all.Ready = all.Desired+v.Desired, all.Updated+v.Updated, all.Ready+v.Ready
+		all.Progress += v.Progress
+		all.NoOldPods = all.NoOldPods && v.NoOldPods
+		all.recheckIn(v.Recheck)
+		if v.SteadySince.After(all.SteadySince) {
+			all.SteadySince = v.SteadySince
+		}
+	}
+	return all
 }

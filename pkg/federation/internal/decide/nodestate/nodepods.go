@@ -25,20 +25,27 @@ type NodePods struct {
 	AvailableIn time.Duration
 }
 
-// Take returns a slot for every node, sorted by name. Pods of deleted nodes are left out.
-func Take(ds *appsv1.DaemonSet, template Template, nodes []*Node, pods []*Pod, now time.Time) []NodePods {
+// Snapshot is a member's nodes, and the pods and present template of one of its DaemonSets.
+type Snapshot struct {
+	Template Template
+	Nodes    []*Node
+	Pods     []*Pod
+}
+
+// Pair returns every node with its pods, sorted by name. Pods of deleted nodes are left out.
+func Pair(ds *appsv1.DaemonSet, seen Snapshot, now time.Time) []NodePods {
 	placement := placementOf(&ds.Spec.Template.Spec)
-	slots := make([]NodePods, len(nodes))
-	byNode := make(map[string]*NodePods, len(nodes))
-	for i, node := range nodes {
+	slots := make([]NodePods, len(seen.Nodes))
+	byNode := make(map[string]*NodePods, len(seen.Nodes))
+	for i, node := range seen.Nodes {
 		slots[i].Node = node
 		slots[i].Fit, slots[i].Taint = placement.fit(node)
 		byNode[node.Name] = &slots[i]
 	}
-	for _, pod := range pods {
+	for _, pod := range seen.Pods {
 		switch slot := byNode[pod.Node]; {
 		case slot == nil:
-		case template.Made(pod):
+		case seen.Template.Made(pod):
 			slot.Current = survivor(slot.Current, pod)
 		default:
 			slot.Old = survivor(slot.Old, pod)

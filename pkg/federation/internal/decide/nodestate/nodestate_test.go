@@ -82,7 +82,8 @@ func TestAPodIsAvailableAfterMinReadySeconds(t *testing.T) {
 	ds := &appsv1.DaemonSet{Spec: appsv1.DaemonSetSpec{MinReadySeconds: 10}}
 	ready := time.Unix(1e9, 0)
 	at := func(d time.Duration) NodePods {
-		return Take(ds, Template{}, []*Node{{Name: "n", Ready: true}}, []*Pod{{Node: "n", Ready: true, Since: ready}}, ready.Add(d))[0]
+		seen := Snapshot{Nodes: []*Node{{Name: "n", Ready: true}}, Pods: []*Pod{{Node: "n", Ready: true, Since: ready}}}
+		return Pair(ds, seen, ready.Add(d))[0]
 	}
 	if early, late := at(4*time.Second), at(10*time.Second); early.Available || early.AvailableIn != 6*time.Second || !late.Available {
 		t.Errorf("got %+v, then %+v", early, late)

@@ -1,15 +1,12 @@
 package nodestate
 
 import (
-	"context"
 	"encoding/json"
-	"fmt"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 )
@@ -34,25 +31,12 @@ func (t Template) Made(p *Pod) bool {
 		(t.Generation != "" && p.Labels[generationLabel] == t.Generation)
 }
 
-// Selector returns the label selector of a DaemonSet's pods and history.
-func Selector(ds *appsv1.DaemonSet) (string, error) {
-	selector, err := metav1.LabelSelectorAsSelector(ds.Spec.Selector)
-	if err != nil {
-		return "", fmt.Errorf("the selector of DaemonSet %s: %w", ds.Name, err)
-	}
-	return selector.String(), nil
-}
-
-// ReadTemplate finds the template of ds in the member's history. It goes by
-// content, since the newest entry may be about a later version of ds.
-func ReadTemplate(ctx context.Context, client *kube.Client, ds *appsv1.DaemonSet) (Template, error) {
-	selector, err := Selector(ds)
-	if err != nil {
-		return Template{}, err
-	}
+// FindTemplate finds the template of ds among the member's ControllerRevisions. It goes by
+// content, since the newest of them may be about a later version of ds.
+func FindTemplate(ds *appsv1.DaemonSet, revisions []*kube.Object) Template {
 	template := Template{Generation: ds.Annotations[appsv1.DeprecatedTemplateGeneration]}
 	newest := int64(-1)
-	err = client.Each(ctx, kube.ControllerRevisions, ds.Namespace, metav1.ListOptions{LabelSelector: selector}, func(o *kube.Object) {
+	for _, o := range revisions {
 		var entry struct {
 			Revision int64
 			Data     struct {
@@ -60,15 +44,12 @@ func ReadTemplate(ctx context.Context, client *kube.Client, ds *appsv1.DaemonSet
 			}
 		}
 		if !ownedBy(o, ds.UID) || json.Unmarshal(o.JSON(), &entry) != nil || entry.Revision < newest {
-			return
+			continue
 		}
 		if equality.Semantic.DeepEqual(entry.Data.Spec.Template, ds.Spec.Template) {
 			newest = entry.Revision
 			template.Hash, template.Arrived = o.Labels[appsv1.DefaultDaemonSetUniqueLabelKey], o.CreationTimestamp.Time
 		}
-	})
-	if err != nil {
-		return Template{}, fmt.Errorf("reading the history of DaemonSet %s: %w", ds.Name, err)
 	}
-	return template, nil
+	return template
 }

@@ -26,7 +26,7 @@ func dataDigest(configMap fieldpath.Tree) string {
 	return digest.Of([]any{configMap["data"], configMap["binaryData"]})[:16]
 }
 
-func (p *planner) configBaseline(record drift.Record, live fieldpath.Tree) (map[string]string, string) {
+func (p *builder) configBaseline(record drift.Record, live fieldpath.Tree) (map[string]string, string) {
 	baseline := map[string]string{}
 	for name, data := range record.Config {
 		if p.goodUses(name) {
@@ -50,13 +50,13 @@ func (p *planner) configBaseline(record drift.Record, live fieldpath.Tree) (map[
 	return baseline, record.ConfigStamp
 }
 
-func (p *planner) goodUses(configMap string) bool {
+func (p *builder) goodUses(configMap string) bool {
 	return p.Good != nil && slices.ContainsFunc(p.Good.Dependencies, func(d render.Dependency) bool {
 		return d.Ref.Is(kube.ConfigMaps) && d.Ref.Name == configMap
 	})
 }
 
-func (p *planner) configStamp(record drift.Record, live fieldpath.Tree) string {
+func (p *builder) configStamp(record drift.Record, live fieldpath.Tree) string {
 	if !p.Policy.RestartOnChange {
 		return fieldpath.Value[string](live, configStampPath)
 	}

@@ -26,11 +26,10 @@ var (
 func (in Input) adopting() bool { return in.Policy.Adopt && (in.Mode == Advance || in.Mode == Prepare) }
 
 // checkCopy says why a DaemonSet that is in the way must not be written.
-func (in Input) checkCopy(live *kube.Object) cause.Cause {
+func (in Input) checkCopy(ref dependency.Ref, live *kube.Object) cause.Cause {
 	if live == nil {
 		return cause.Cause{}
 	}
-	ref := in.Bundle.Ref
 	if !in.Owner.Owns(live) {
 		switch marks := drift.Read(live); {
 		case marks.Fleet != "" && marks.Fleet != in.Owner.Fleet:
@@ -51,21 +50,22 @@ func (in Input) checkCopy(live *kube.Object) cause.Cause {
 	return cause.Cause{}
 }
 
-func (p *planner) daemonSet(live *kube.Object) error {
+// daemonSet plans one copy, or says why no write can make it right.
+func (p *builder) daemonSet(ds render.DaemonSet) (cause.Cause, error) {
+	live := p.Live[ds.Ref]
 	liveFields, err := fieldsOf(live)
 	if err != nil {
-		return err
+		return cause.Cause{}, err
 	}
-	target := p.Policy.target(p.Bundle.DaemonSet, "")
+	target := p.Policy.target(ds.Object, "")
 	if have, want := selectorOf(liveFields), selectorOf(target.Fields()); live != nil && !reflect.DeepEqual(have, want) {
-		p.plan = Plan{Problem: cause.New(v1alpha1.ReasonSelectorImmutable,
+		return cause.New(v1alpha1.ReasonSelectorImmutable,
 			"%s has the selector %s, which cannot change to %s; delete it there to have it replaced",
-			p.Bundle.Ref, digest.JSON(have), digest.JSON(want))}
-		return nil
+			ds.Ref, digest.JSON(have), digest.JSON(want)), nil
 	}
 	old, err := p.ownMarks(live)
 	if err != nil {
-		return err
+		return cause.Cause{}, err
 	}
 	marks := old
 	marks.Record.Config, marks.Record.ConfigStamp = p.configBaseline(old.Record, liveFields)
@@ -88,18 +88,18 @@ func (p *planner) daemonSet(live *kube.Object) error {
 		marks.Revision, marks.Sequence, marks.Record.Bundle = p.Bundle.Revision, p.Sequence, p.Bundle.Digest
 	}
 	if stamp := p.configStamp(marks.Record, liveFields); stamp != "" {
-		target = p.Policy.target(p.Bundle.DaemonSet, stamp)
+		target = p.Policy.target(ds.Object, stamp)
 	}
-	p.writeCopy(live, liveFields, target, marks)
-	return nil
+	p.writeCopy(ds.Ref, liveFields, target, marks)
+	return cause.Cause{}, nil
 }
 
 func selectorOf(daemonSet fieldpath.Tree) fieldpath.Tree {
 	return fieldpath.Value[fieldpath.Tree](daemonSet, selectorPath)
 }
 
-func (p *planner) writeCopy(live *kube.Object, liveFields fieldpath.Tree, target *drift.Target, marks drift.Marks) {
-	fields := target.Fields()
+func (p *builder) writeCopy(ref dependency.Ref, liveFields fieldpath.Tree, target *drift.Target, marks drift.Marks) {
+	live, fields := p.Live[ref], target.Fields()
 	// A restart in the member stands until the base is restarted, and a restart
 	// of the base is taken back only if the member has not restarted since.
 	sent, want := marks.Record.RestartedAt, fieldpath.Value[string](fields, restartedAtPath)
@@ -113,7 +113,7 @@ func (p *planner) writeCopy(live *kube.Object, liveFields fieldpath.Tree, target
 	switch {
 	case state != drift.Current || restart:
 		marks.Sequence = p.Sequence
-		step := write(p.Bundle.Ref, live, liveFields, target, marks)
+		step := write(ref, live, liveFields, target, marks)
 		if restart {
 			step.Body = restartedAtPath.Carry(fields, step.Body)
 		}
@@ -127,7 +127,7 @@ func (p *planner) writeCopy(live *kube.Object, liveFields fieldpath.Tree, target
 }
 
 // ownMarks returns the copy's marks, or those that it starts with.
-func (p *planner) ownMarks(live *kube.Object) (drift.Marks, error) {
+func (p *builder) ownMarks(live *kube.Object) (drift.Marks, error) {
 	if p.Owner.Owns(live) {
 		return drift.Read(live), nil
 	}
@@ -139,11 +139,13 @@ func (p *planner) ownMarks(live *kube.Object) (drift.Marks, error) {
 	if err != nil {
 		return marks, err
 	}
-	adopted, err := revision.New(content)
+	adopted, err := revision.New(content, p.Revisions.Revisions()...)
 	if err != nil {
-		return marks, cause.New(v1alpha1.ReasonConflict, "%s cannot be adopted, because it could not be restored: %v", p.Bundle.Ref, err)
+		return marks, cause.New(v1alpha1.ReasonConflict,
+			"%s cannot be adopted, because it could not be restored: %v", dependency.RefOf(live), err)
 	}
-	p.plan.Adopted, marks.Revision, marks.Record.Adopted = &content, adopted.Name, adopted.Name
+	p.plan.Adopted = append(p.plan.Adopted, adopted)
+	marks.Revision, marks.Record.Adopted = adopted.Name, adopted.Name
 	return marks, nil
 }
 
@@ -179,13 +181,13 @@ func withoutTracking(o *kube.Object, fields fieldpath.Tree) fieldpath.Tree {
 	return fields
 }
 
-func (p *planner) overwritesDependency() bool {
-	return slices.ContainsFunc(p.plan.Steps, func(s Step) bool { return s.Op == Update })
+func (p *builder) overwritesDependency() bool {
+	return slices.ContainsFunc(p.plan.Steps, func(s Step) bool { return s.Op == Update && !p.Bundle.HasDaemonSet(s.Ref) })
 }
 
 // overwritesEvidence reports whether a crash between the writes of the
 // dependencies and of the copy would lose something that the copy must record.
-func (p *planner) overwritesEvidence(live *kube.Object, record drift.Record) bool {
+func (p *builder) overwritesEvidence(live *kube.Object, record drift.Record) bool {
 	for name, data := range p.config {
 		if _, known := record.Config[name]; !known && data.before != data.after {
 			return true

@@ -18,7 +18,7 @@ import (
 )
 
 // wanted returns what a dependency should be, or nil if the host has nothing to send.
-func (p *planner) wanted(d render.Dependency) fieldpath.Tree {
+func (p *builder) wanted(d render.Dependency) fieldpath.Tree {
 	if d.Object != nil {
 		return d.Object.Fields()
 	}
@@ -28,7 +28,7 @@ func (p *planner) wanted(d render.Dependency) fieldpath.Tree {
 	return nil
 }
 
-func (p *planner) dependency(d render.Dependency) error {
+func (p *builder) dependency(d render.Dependency) error {
 	live, want := p.Live[d.Ref], p.wanted(d)
 	if p.Mode == Prepare && !neededToPull(d.Ref, live) {
 		// A cluster is spared the pull of images that it could not run.
@@ -58,7 +58,7 @@ func neededToPull(ref dependency.Ref, live *kube.Object) bool {
 	return ref.Is(kube.Secrets) || (live == nil && ref.Is(kube.ServiceAccounts, kube.PriorityClasses))
 }
 
-func (p *planner) missing(d render.Dependency) {
+func (p *builder) missing(d render.Dependency) {
 	p.plan.Unwatched = true
 	switch {
 	case d.Required && d.Copy:
@@ -73,15 +73,15 @@ func (p *planner) missing(d render.Dependency) {
 }
 
 // failMissing names every missing object, so that they can all be made in one go.
-func (p *planner) failMissing(d render.Dependency, advice string) {
-	problem := cause.New(v1alpha1.ReasonDependencyMissing, "%s is missing: %s", d.Ref, advice)
-	if p.plan.Problem.Reason == problem.Reason {
-		p.plan.Problem.Message += ". " + problem.Message
+func (p *builder) failMissing(d render.Dependency, advice string) {
+	why := cause.New(v1alpha1.ReasonDependencyMissing, "%s is missing: %s", d.Ref, advice)
+	if p.plan.Cause.Reason == why.Reason {
+		p.plan.Cause.Message += ". " + why.Message
 	}
-	p.fail(problem)
+	p.fail(why)
 }
 
-func (p *planner) mayAdopt(d render.Dependency, live *kube.Object, want fieldpath.Tree) bool {
+func (p *builder) mayAdopt(d render.Dependency, live *kube.Object, want fieldpath.Tree) bool {
 	if d.Ref.IsBinding() && rebindsOthers(d, live) {
 		return false
 	}
@@ -100,10 +100,10 @@ func rebindsOthers(d render.Dependency, live *kube.Object) bool {
 }
 
 // isSource reports whether the member is the host, and its object the very one that is copied.
-func (p *planner) isSource(d render.Dependency) bool { return p.OnHost && d.Ref == d.Source }
+func (p *builder) isSource(d render.Dependency) bool { return p.OnHost && d.Ref == d.Source }
 
 // useForeign leaves an object of the member's as it is.
-func (p *planner) useForeign(d render.Dependency, live, want fieldpath.Tree) {
+func (p *builder) useForeign(d render.Dependency, live, want fieldpath.Tree) {
 	p.plan.Unwatched = true
 	// A source differs from an older revision, which must not keep the host from a repair or a rollback.
 	if want == nil || p.isSource(d) || !differs(d.Ref, want, live) {
@@ -146,7 +146,7 @@ func keptFields(ref dependency.Ref, want fieldpath.Tree) []fieldpath.Path {
 }
 
 // manage plans a dependency that is ours, or is about to be.
-func (p *planner) manage(d render.Dependency, live *kube.Object, liveFields, want fieldpath.Tree) error {
+func (p *builder) manage(d render.Dependency, live *kube.Object, liveFields, want fieldpath.Tree) error {
 	marks := drift.Read(live)
 	before := marks.Record.Data
 	if live != nil && marks.Fleet == "" {

@@ -67,7 +67,7 @@ func agent(name, image, config string) *render.Bundle {
 
 // restarted renders the agent "a" from a base with a restart stamp.
 func restarted(at string) *render.Bundle {
-	fields := restartedAtPath.With(agent("a", "v1", "1").DaemonSet.Fields(), at)
+	fields := restartedAtPath.With(agent("a", "v1", "1").Main().Object.Fields(), at)
 	return bundleOf(revision.Content{DaemonSet: digest.JSON(fields)})
 }
 
@@ -93,12 +93,12 @@ func (s *store) do(step Step) string {
 
 func (s *store) plan(bundle *render.Bundle, mode Mode) Plan {
 	return must(Make(Input{
-		Owner: ownerOf(bundle.Ref.Name), Policy: s.policy, Mode: mode, Sequence: 1, Bundle: bundle, Live: s.live, Secrets: s.secrets,
+		Owner: ownerOf(bundle.Main().Ref.Name), Policy: s.policy, Mode: mode, Sequence: 1, Bundle: bundle, Live: s.live, Secrets: s.secrets,
 		Peers: Peers{Exists: func(string) bool { return true }, Paused: func(name string) bool { return name == s.paused }},
 	}))
 }
 
-// sync carries out plans, and returns the writes other than marks, and the problem if any.
+// sync carries out plans, and returns the writes other than marks, and the cause if any.
 func (s *store) sync(bundle *render.Bundle, mode Mode) string {
 	p := s.plan(bundle, mode)
 	if p.First != nil {
@@ -114,8 +114,8 @@ func (s *store) sync(bundle *render.Bundle, mode Mode) string {
 	if again := s.plan(bundle, mode); len(again.Steps) > 0 {
 		s.Fatalf("planning again gives %s of %s", again.Steps[0].Op, again.Steps[0].Ref)
 	}
-	if !p.Problem.None() {
-		did = append(did, p.Problem.Reason)
+	if !p.Cause.None() {
+		did = append(did, p.Cause.Reason)
 	}
 	return strings.Join(did, ", ")
 }

@@ -73,6 +73,8 @@ type Input struct {
 	Secrets  render.Secrets
 	// Good is the cluster's bundle of the last good revision, or nil.
 	Good *render.Bundle
+	// Revisions are the Propagation's, whose names an adopted revision must not take.
+	Revisions render.Library
 	// Excused replaces the copy's list of excused nodes.
 	Excused *drift.Excused
 	// Live holds the member's objects. An absent one has no entry.
@@ -112,17 +114,17 @@ type Step struct {
 
 // Plan is what to do in one member.
 type Plan struct {
-	// First, if set, records on the copy what Steps are about to overwrite. The
+	// First, if set, records on a copy what Steps are about to overwrite. The
 	// plan must be made again after it.
 	First *Step
-	// Adopted is what Steps replace. It must be stored on the host before any of them.
-	Adopted *revision.Content
-	// Steps are in order, the DaemonSet last.
+	// Adopted holds what Steps replace. It must be stored on the host before any of them.
+	Adopted []*revision.Revision
+	// Steps are in order, the DaemonSets last.
 	Steps []Step
-	// Problem is why the cluster cannot hold the whole bundle. A cluster that is
+	// Cause is why the cluster cannot hold the whole bundle. A cluster that is
 	// not on the bundle yet then has no Steps, but those that tell the other
 	// users of a shared dependency what it waits for.
-	Problem cause.Cause
+	Cause cause.Cause
 	// Notes are worth telling and stop nothing.
 	Notes []cause.Cause
 	// Unwatched is true if the plan rests on objects whose changes bring no event.
@@ -131,33 +133,41 @@ type Plan struct {
 
 // Make plans the writes that bring a member to a bundle.
 func Make(in Input) (Plan, error) {
-	live := in.Live[in.Bundle.Ref]
-	if problem := in.checkCopy(live); !problem.None() {
-		return Plan{Problem: problem}, nil
+	arrived := true
+	for _, ds := range in.Bundle.DaemonSets {
+		live := in.Live[ds.Ref]
+		if why := in.checkCopy(ds.Ref, live); !why.None() {
+			return Plan{Cause: why}, nil
+		}
+		arrived = arrived && in.Owner.Owns(live) && drift.Read(live).Record.Bundle == in.Bundle.Digest
 	}
-	p := planner{Input: in, config: map[string]configData{}}
+	p := builder{Input: in, config: map[string]configData{}}
 	for _, d := range in.Bundle.Dependencies {
 		if err := p.dependency(d); err != nil {
 			return Plan{}, err
 		}
 	}
-	arrived := in.Owner.Owns(live) && drift.Read(live).Record.Bundle == in.Bundle.Digest
-	if blocked := !p.plan.Problem.None(); !arrived && (blocked || !p.waiting.None()) {
-		held := Plan{Problem: cmp.Or(p.plan.Problem, p.waiting), Notes: p.plan.Notes}
+	if blocked := !p.plan.Cause.None(); !arrived && (blocked || !p.waiting.None()) {
+		held := Plan{Cause: cmp.Or(p.plan.Cause, p.waiting), Notes: p.plan.Notes}
 		if !blocked {
 			held.Steps = p.claims
 		}
 		return held, nil
 	}
-	p.plan.Problem = cmp.Or(p.plan.Problem, p.waiting)
+	p.plan.Cause = cmp.Or(p.plan.Cause, p.waiting)
 	if in.Mode == Prepare {
 		return p.plan, nil
 	}
-	err := p.daemonSet(live)
-	return p.plan, err
+	for _, ds := range in.Bundle.DaemonSets {
+		why, err := p.daemonSet(ds)
+		if err != nil || !why.None() {
+			return Plan{Cause: why}, err
+		}
+	}
+	return p.plan, nil
 }
 
-type planner struct {
+type builder struct {
 	Input
 	plan Plan
 	// waiting is set if a shared dependency cannot move yet; claims are the writes that say so.
@@ -168,9 +178,9 @@ type planner struct {
 	replaced []*kube.Object
 }
 
-func (p *planner) fail(problem cause.Cause) { p.plan.Problem = cmp.Or(p.plan.Problem, problem) }
+func (p *builder) fail(why cause.Cause) { p.plan.Cause = cmp.Or(p.plan.Cause, why) }
 
-func (p *planner) note(reason, format string, args ...any) {
+func (p *builder) note(reason, format string, args ...any) {
 	p.plan.Notes = append(p.plan.Notes, cause.New(reason, format, args...))
 }
 

@@ -2,7 +2,6 @@ package render
 
 import (
 	"cmp"
-	"context"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -34,12 +33,14 @@ func (r *Renderer) build(c choice) (*Bundle, error) {
 		}
 		query.Pods = []*corev1.PodSpec{pod}
 	}
-	// A pool is in memory, so there is nothing to cancel.
-	needs, err := dependency.Discover(context.Background(), r.pool, query)
+	needs, err := dependency.Discover(r.pool, query)
 	if err != nil {
 		return nil, err
 	}
-	bundle := &Bundle{Revision: r.Revision.Name, Ref: r.relocate(baseRef), DaemonSet: r.finish(baseRef, fields)}
+	bundle := &Bundle{
+		Revision:   r.Revision.Name,
+		DaemonSets: []DaemonSet{{Ref: r.relocate(baseRef), Object: r.finish(baseRef, fields)}},
+	}
 	for _, need := range needs {
 		if slices.Contains(r.Revision.Content.BuiltIn, need.Ref) {
 			continue

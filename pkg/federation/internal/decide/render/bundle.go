@@ -3,6 +3,9 @@
 package render
 
 import (
+	"maps"
+	"slices"
+
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/digest"
@@ -41,6 +44,13 @@ func Secret(o *kube.Object) (*Object, error) {
 // Secrets holds the present content of Secrets, by their names on the host.
 type Secrets map[dependency.Ref]*Object
 
+// Equal reports whether both hold the same Secrets with the same content.
+func (s Secrets) Equal(other Secrets) bool {
+	return maps.EqualFunc(s, other, func(a, b *Object) bool {
+		return a == b || (a != nil && b != nil && a.Digest == b.Digest)
+	})
+}
+
 // Dependency is one object that a cluster's DaemonSet needs.
 type Dependency struct {
 	// Ref names it in the member, and Source on the host.
@@ -57,20 +67,38 @@ type Dependency struct {
 	Role dependency.Ref
 }
 
-// Bundle is what one cluster should hold for one revision. It never changes.
+// DaemonSet is one DaemonSet of a Bundle.
+type DaemonSet struct {
+	// Ref names it in the member.
+	Ref    dependency.Ref
+	Object *Object
+}
+
+// Bundle is what one cluster should hold for one revision: a set of DaemonSets and their dependencies.
+// It never changes.
 type Bundle struct {
 	Revision string
-	// Ref names the DaemonSet in the member.
-	Ref       dependency.Ref
-	DaemonSet *Object
+	// DaemonSets are in the order to write them. The one that has the Propagation's name is last.
+	DaemonSets []DaemonSet
 	// Dependencies are in the order to write them.
 	Dependencies []Dependency
 	// Digest is the same for revisions that give this cluster the same objects.
 	Digest string
 }
 
+// Main returns the DaemonSet that has the Propagation's name. It is written last, so its marks speak for the set.
+func (b *Bundle) Main() DaemonSet { return b.DaemonSets[len(b.DaemonSets)-1] }
+
+// HasDaemonSet reports whether ref names one of the bundle's DaemonSets.
+func (b *Bundle) HasDaemonSet(ref dependency.Ref) bool {
+	return slices.ContainsFunc(b.DaemonSets, func(ds DaemonSet) bool { return ds.Ref == ref })
+}
+
 func (b *Bundle) seal() {
-	parts := []string{b.DaemonSet.Digest}
+	var parts []string
+	for _, ds := range b.DaemonSets {
+		parts = append(parts, ds.Object.Digest)
+	}
 	for _, d := range b.Dependencies {
 		if d.Object != nil {
 			parts = append(parts, d.Object.Digest)

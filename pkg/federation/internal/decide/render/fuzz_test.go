@@ -83,7 +83,7 @@ func FuzzOverrides(f *testing.F) {
 		for _, keys := range [][]string{{"apiVersion"}, {"kind"}, {"metadata", "name"}, {"metadata", "namespace"}, {"spec", "selector"}} {
 			path := fieldpath.Fields(keys...)
 			want, _ := path.Get(base)
-			if got, _ := path.Get(bundle.DaemonSet.Fields()); !reflect.DeepEqual(got, want) {
+			if got, _ := path.Get(bundle.Main().Object.Fields()); !reflect.DeepEqual(got, want) {
 				t.Fatalf("%s became %v", path, got)
 			}
 		}

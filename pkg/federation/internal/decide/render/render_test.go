@@ -65,7 +65,7 @@ func lookUp(t *testing.T, bundle *Bundle, where string) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, d := range append([]Dependency{{Ref: bundle.Ref, Object: bundle.DaemonSet}}, bundle.Dependencies...) {
+	for _, d := range append([]Dependency{{Ref: bundle.Main().Ref, Object: bundle.Main().Object}}, bundle.Dependencies...) {
 		if d.Ref.Kind+"/"+d.Ref.Name == name && d.Object != nil {
 			value, _ := path.Get(d.Object.Fields())
 			return string(digest.JSON(value))

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
 )
 
@@ -84,3 +85,12 @@ func variablesIn(node any) []string {
 	})
 	return names
 }
+
+// Equal reports whether two clusters are the same in all that rendering knows.
+func (c Cluster) Equal(other Cluster) bool {
+	return c.Name == other.Name && c.IsHost == other.IsHost &&
+		maps.Equal(c.Labels, other.Labels) && maps.Equal(c.Annotations, other.Annotations)
+}
+
+// Paused reports whether the KubeFedCluster asks that nothing be written to the cluster.
+func (c Cluster) Paused() bool { return c.Annotations[v1alpha1.AnnotationPaused] == "true" }

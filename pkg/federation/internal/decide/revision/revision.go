@@ -1,13 +1,16 @@
-// Package revision defines what a revision holds, and keeps revisions on the
-// host as ControllerRevisions.
+// Package revision defines what a revision holds, and how it is named. Among
+// the revisions of one Propagation, a name stands for one content only.
 package revision
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
@@ -41,6 +44,8 @@ type Content struct {
 	TargetNamespace string              `json:"targetNamespace,omitempty"`
 	// Adopted is true of what a member ran before it was adopted.
 	Adopted bool `json:"adopted,omitempty"`
+	// CollisionCount changes the hash when other content already has the name, as it does for a Deployment.
+	CollisionCount int `json:"collisionCount,omitempty"`
 }
 
 // Include is a v1alpha1.Include whose scope is known.
@@ -56,27 +61,36 @@ type Revision struct {
 	data    []byte
 }
 
-// New names content. The error is ErrTooLarge.
-func New(content Content) (*Revision, error) {
+// New names content. If one of the existing revisions has that content, it is
+// returned; otherwise the name is one that none of them has. The error is ErrTooLarge.
+func New(content Content, existing ...*Revision) (*Revision, error) {
 	content.Format = format
-	data := digest.JSON(content)
-	if len(data) > MaxSize {
-		return nil, fmt.Errorf("%w: the base, its dependencies and the overrides take %d KiB, and the limit is %d KiB",
-			ErrTooLarge, len(data)>>10, MaxSize>>10)
+	// A revision keeps its name after the one that it collided with has been pruned.
+	for _, other := range existing {
+		content.CollisionCount = other.Content.CollisionCount
+		if content.CollisionCount > 0 && other.Holds(digest.JSON(content)) {
+			return other, nil
+		}
 	}
-	return &Revision{Name: nameOf(data), Content: content, data: data}, nil
+	for content.CollisionCount = 0; ; content.CollisionCount++ {
+		data := digest.JSON(content)
+		if len(data) > MaxSize {
+			return nil, fmt.Errorf("%w: the base, its dependencies and the overrides take %d KiB, and the limit is %d KiB",
+				ErrTooLarge, len(data)>>10, MaxSize>>10)
+		}
+		name := nameOf(data)
+		taken := slices.IndexFunc(existing, func(other *Revision) bool { return other.Name == name })
+		if taken < 0 {
+			return &Revision{Name: name, Content: content, data: data}, nil
+		}
+		if existing[taken].Holds(data) {
+			return existing[taken], nil
+		}
+	}
 }
 
-// nameOf hashes a form with sorted keys, since an API server may reorder stored JSON.
-func nameOf(data []byte) string {
-	var tree map[string]any
-	if err := json.Unmarshal(data, &tree); err != nil {
-		return ""
-	}
-	return digest.Of(tree)[:8]
-}
-
-func parse(data []byte) (*Revision, error) {
+// Parse reads a revision's stored form.
+func Parse(data []byte) (*Revision, error) {
 	var content Content
 	if err := json.Unmarshal(data, &content); err != nil {
 		return nil, err
@@ -85,4 +99,25 @@ func parse(data []byte) (*Revision, error) {
 		return nil, fmt.Errorf("it has format %d, and this release reads format %d", content.Format, format)
 	}
 	return &Revision{Name: nameOf(data), Content: content, data: data}, nil
+}
+
+// Data returns the stored form, which must not be changed.
+func (r *Revision) Data() []byte { return r.data }
+
+// Holds reports whether data is a stored form of this revision, in any order of keys.
+func (r *Revision) Holds(data []byte) bool {
+	if bytes.Equal(r.data, data) {
+		return true
+	}
+	var ours, theirs map[string]any
+	return kjson.Unmarshal(r.data, &ours) == nil && kjson.Unmarshal(data, &theirs) == nil &&
+		digest.Of(ours) == digest.Of(theirs)
+}
+
+// nameOf hashes a form with sorted keys, since an API server may reorder stored JSON. Names are
+// a stored format. They have 32 bits and round large integers, so equal names prove nothing.
+func nameOf(data []byte) string {
+	var tree map[string]any
+	_ = json.Unmarshal(data, &tree) // Callers have encoded or decoded data as an object.
+	return digest.Of(tree)[:8]
 }

@@ -38,11 +38,11 @@ func conditions(f Facts, summary v1alpha1.Summary) []metav1.Condition {
 	if ready {
 		found.Cause = cause.New(v1alpha1.ReasonReady, "revision %s runs in %s", f.Rollout.Revision, phrase.Count(summary.Clusters, "cluster"))
 	}
-	synced := f.Obstacle.None() && summary.Clusters > 0 && summary.Synced == summary.Clusters
+	synced := f.Cause.None() && summary.Clusters > 0 && summary.Synced == summary.Clusters
 	syncCause := found.Cause
 	if synced {
 		syncCause = cause.New(v1alpha1.ReasonSynced, "revision %s is in %s", f.Rollout.Revision, phrase.Count(summary.Clusters, "cluster"))
-	} else if e := first(f, func(e Entry) bool { return e.Placed && !e.Synced }); f.Obstacle.None() && e != nil && !found.stalled {
+	} else if e := first(f, func(e Entry) bool { return e.Placed && !e.Synced }); f.Cause.None() && e != nil && !found.stalled {
 		syncCause = about(f, *e, func(e Entry) bool { return e.Placed && !e.Synced })
 	}
 
@@ -104,7 +104,7 @@ func obstructed(f Facts) finding {
 		v1alpha1.ReasonSettling, v1alpha1.ReasonSourceMissing, v1alpha1.ReasonSourceModified,
 		v1alpha1.ReasonRevisionNotStored, v1alpha1.ReasonWaitForMissing, v1alpha1.ReasonNoClusters,
 	}
-	return finding{f.Obstacle, !f.Obstacle.None() && !slices.Contains(passing, f.Obstacle.Reason)}
+	return finding{f.Cause, !f.Cause.None() && !slices.Contains(passing, f.Cause.Reason)}
 }
 
 func noClusters(f Facts) finding {

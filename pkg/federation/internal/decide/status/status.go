@@ -1,4 +1,4 @@
-// Package status turns what the planner knows into a Propagation's status. It is pure.
+// Package status turns what the controller knows into a Propagation's status. It is pure.
 package status
 
 import (
@@ -25,8 +25,8 @@ type Entry struct {
 type Facts struct {
 	Now         time.Time
 	Propagation *v1alpha1.Propagation
-	// Obstacle keeps the Propagation as a whole from being sent, if there is one.
-	Obstacle         cause.Cause
+	// Cause keeps the Propagation as a whole from being sent, if there is one.
+	Cause            cause.Cause
 	SourceGeneration int64
 	Sequence         int64
 	Rollout          rollout.State

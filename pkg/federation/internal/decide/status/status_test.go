@@ -42,7 +42,7 @@ func TestConditions(t *testing.T) {
 		"pods are rolling":       {func(f *Facts) { first(f, v1alpha1.StateProgressing, "", true) }, "Progressing", "Synced Reconciling"},
 		"a cluster is down":      {func(f *Facts) { first(f, v1alpha1.StateUnknown, "Unreachable", false) }, "Unreachable", "Reconciling"},
 		"a cluster refuses it":   {func(f *Facts) { first(f, v1alpha1.StateFailed, "Rejected", false) }, "Rejected", "Stalled"},
-		"a change is settling":   {func(f *Facts) { f.Obstacle = cause.Cause{Reason: "Settling"} }, "Settling", "Reconciling"},
+		"a change is settling":   {func(f *Facts) { f.Cause = cause.Cause{Reason: "Settling"} }, "Settling", "Reconciling"},
 		"the last wave soaks":    {func(f *Facts) { inWaves(f, v1alpha1.PhaseSoaking) }, "Soaking", "Synced Reconciling"},
 		"the rollout has halted": {func(f *Facts) { inWaves(f, v1alpha1.PhaseHalted) }, "Halted", "Synced Stalled"},
 		"a rollout tolerates a failure so far": {func(f *Facts) {

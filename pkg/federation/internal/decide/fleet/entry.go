@@ -1,0 +1,161 @@
+package fleet
+
+import (
+	"cmp"
+
+	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/health"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/status"
+)
+
+var suspended = cause.New(v1alpha1.ReasonSuspended, "the Propagation is suspended, so nothing is written")
+
+// entry describes one cluster in status.
+func entry(p *facts, state rollout.State, c *cluster) status.Entry {
+	part, seen, stored := state.Clusters[c.name()], c.snapshot.Observed, c.state.entry
+	e := status.Entry{Placed: c.placed, Synced: c.synced(), ClusterStatus: v1alpha1.ClusterStatus{
+		Name: c.name(), Revision: c.state.installed.Revision(), Partial: c.state.installed.Partial(), Step: part.Step,
+	}}
+	if seen != nil {
+		e.Desired, e.Updated, e.Ready = seen.Health.Desired, seen.Health.Updated, seen.Health.Ready
+	}
+	if e.Synced {
+		e.Revision = p.source.newest
+	}
+	// A failure that the rollout tolerated is over once the cluster is healthy on the completed revision.
+	recovered := state.Phase == v1alpha1.PhaseComplete && c.synced() && seen.Health.Outcome == health.Passed
+	var why cause.Cause
+	switch {
+	case c.leaving:
+		e.State, e.Removal, why = v1alpha1.StateRemoving, c.state.removal, leavingCause(p, c)
+	case part.Step == v1alpha1.StepFailed && state.Phase != v1alpha1.PhaseRolledBack && !recovered:
+		e.State, why = v1alpha1.StateFailed, part.Failure
+	case c.down():
+		e.State, why = v1alpha1.StateUnknown, c.unreachable()
+	case seen == nil && stillStands(p, stored):
+		// A restart or a new credential is no news.
+		e.State, why = stored.State, cause.Cause{Reason: stored.Reason, Message: stored.Message}
+		e.Desired, e.Updated, e.Ready = stored.Desired, stored.Updated, stored.Ready
+		e.Synced = c.current && (e.State == v1alpha1.StateReady || e.State == v1alpha1.StateProgressing)
+	case seen == nil:
+		e.State, why = v1alpha1.StatePending, cause.New(v1alpha1.ReasonProgressing, "waiting for the cluster's first answer")
+	case c.isBase && p.in.Base != nil:
+		e.Revision, e.State, why = p.source.newest, stateOf(seen.Health), hostCause(p.in.Base)
+		e.Synced = seen.Directive.BaseUID == p.in.Base.UID && seen.Directive.BaseGeneration == p.in.Base.Generation
+	default:
+		e.State, why = observedState(p, state, c)
+	}
+	e.Reason, e.Message = why.Reason, why.Message
+	return e
+}
+
+// stillStands reports whether a stored entry is about the present spec and revision.
+func stillStands(p *facts, stored *v1alpha1.ClusterStatus) bool {
+	object := p.in.Propagation
+	return stored != nil && stored.State != v1alpha1.StateRemoving && object.Status.Revision == p.source.newest &&
+		object.Status.ObservedUID == object.UID && object.Status.ObservedGeneration == object.Generation
+}
+
+func hostCause(base *kube.Object) cause.Cause {
+	why := cause.New(v1alpha1.ReasonHostCluster, "this is the host, where the base stands for its copy")
+	if render.IsTemplateOnly(base) {
+		why.Message += "; the base is template-only, so it runs no pod here (set targetNamespace to run one)"
+	}
+	return why
+}
+
+func leavingCause(p *facts, c *cluster) cause.Cause {
+	why, grace, seen := removalCause(p), p.in.RemovalGrace, c.snapshot.Observed
+	switch {
+	case c.state.removal == v1alpha1.RemovalHeld:
+		return cause.New(v1alpha1.ReasonRemovalHeld, "%s, and the brake holds the deletion", why)
+	case p.suspended():
+		return suspended
+	case c.down():
+		return c.unreachable()
+	case c.paused():
+		return pausedCause(c)
+	case c.state.removal == v1alpha1.RemovalPending:
+		return cause.New(v1alpha1.ReasonRemovalPending,
+			"%s; after a grace of %s the copy goes, unless the brake holds it", why, grace)
+	case !c.remove:
+		return cause.New(v1alpha1.ReasonRemovalPending, "%s; the copy goes after a grace of %s", why, grace)
+	case seen != nil && seen.Directive.Remove != "" && !seen.Cause.None():
+		return seen.Cause
+	}
+	return cause.Cause{Reason: v1alpha1.ReasonRemoving, Message: why}
+}
+
+func pausedCause(c *cluster) cause.Cause {
+	where := "the copy"
+	if c.snapshot.Metadata.Paused() {
+		where = "the KubeFedCluster"
+	}
+	return cause.New(v1alpha1.ReasonPaused,
+		"%s has the annotation %s, so nothing is written", where, v1alpha1.AnnotationPaused)
+}
+
+// observedState describes a cluster whose worker has made an observation.
+func observedState(p *facts, rolling rollout.State, c *cluster) (v1alpha1.ClusterState, cause.Cause) {
+	seen, state := c.snapshot.Observed, v1alpha1.StatePending
+	if c.synced() {
+		state = stateOf(seen.Health)
+	}
+	// A cause that was met under an earlier spec may be the very one that the edit removes.
+	upToDate := seen.Directive.Newest == p.source.newest && seen.Directive.Generation == p.in.Propagation.Generation
+	switch {
+	case p.frozen():
+		return state, p.cause
+	case c.paused():
+		return state, pausedCause(c)
+	case !c.invalid.None() && rolling.Phase != v1alpha1.PhaseRolledBack:
+		return v1alpha1.StateFailed, c.invalid
+	case upToDate && seen.Cause.Final():
+		return v1alpha1.StateFailed, seen.Cause
+	case upToDate && !seen.Cause.None():
+		return v1alpha1.StatePending, seen.Cause
+	case rolling.Phase == v1alpha1.PhaseRolledBack:
+		return rolledBackState(p.source.newest, rolling.Clusters[c.name()], seen)
+	case c.synced() && seen.Health.Reason != "" && state != v1alpha1.StateReady:
+		return state, seen.Health.Cause().And(seen.Note)
+	case c.synced():
+		return state, cmp.Or(seen.Note, seen.Health.Cause())
+	case p.suspended():
+		return state, suspended
+	case upToDate && seen.Warming:
+		return v1alpha1.StateWarming, seen.Warmth.Cause()
+	case c.move == rollout.Advance:
+		return state, cause.New(v1alpha1.ReasonProgressing, "sending revision %s", p.source.newest)
+	}
+	return state, cmp.Or(c.waiting, cause.Cause{Reason: v1alpha1.ReasonWaitingForWave})
+}
+
+func rolledBackState(
+	newest string, part rollout.Part, seen *assignment.Observation,
+) (v1alpha1.ClusterState, cause.Cause) {
+	why := cause.Cause{Reason: v1alpha1.ReasonRolledBack, Message: part.Failure.Message}
+	if part.Step == v1alpha1.StepFailed && part.Failure.Reason != why.Reason {
+		why = cause.New(why.Reason, "revision %s failed here: %s: %s", newest, part.Failure.Reason, part.Failure.Message)
+	}
+	if seen.Directive.Move != rollout.Revert || !seen.Intact {
+		return v1alpha1.StatePending, why
+	}
+	why.Message = cmp.Or(why.Message, seen.Health.Message)
+	return stateOf(seen.Health), why
+}
+
+func stateOf(v health.Verdict) v1alpha1.ClusterState {
+	switch v.Outcome {
+	case health.Passed, health.NoEvidence:
+		return v1alpha1.StateReady
+	case health.Failed:
+		return v1alpha1.StateFailed
+	case health.Progressing, health.Blocked:
+	}
+	return v1alpha1.StateProgressing
+}

@@ -1,0 +1,79 @@
+package fleet
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
+)
+
+// facts is what the steps of one decision know about the Propagation as a whole.
+type facts struct {
+	in      Snapshot
+	spec    spec
+	history History
+	source  sourceState
+	// cause keeps the Propagation as a whole from being sent.
+	cause cause.Cause
+	// connecting is true if some registered cluster has not been tried yet.
+	connecting bool
+}
+
+var noClusterYet = cause.New(v1alpha1.ReasonNoClusters,
+	"the placement matches no cluster yet, but one is being registered")
+
+func newFacts(state State, in Snapshot, sourceCause cause.Cause) *facts {
+	return &facts{
+		in: in, spec: state.spec, history: state.History, source: state.source,
+		cause:      cmp.Or(state.spec.invalid, sourceCause),
+		connecting: slices.ContainsFunc(in.Clusters, func(c Cluster) bool { return c.Connection == Connecting }),
+	}
+}
+
+func (p *facts) deleting() bool  { return p.in.Propagation.DeletionTimestamp != nil }
+func (p *facts) suspended() bool { return p.in.Propagation.Spec.Suspend }
+func (p *facts) staged() bool    { return p.in.Propagation.Spec.Rollout != nil }
+
+// baseDeleted reports whether the base is gone, rather than not restored yet.
+func (p *facts) baseDeleted() bool { return p.in.Base == nil && p.source.generation > 0 }
+
+// frozen reports whether there is nothing that could be rolled out.
+func (p *facts) frozen() bool {
+	return p.deleting() || p.in.Base == nil || !p.spec.invalid.None() || p.history.Revisions[p.source.newest] == nil
+}
+
+// controls reads the annotations that steer the rollout of the newest revision.
+func (p *facts) controls() rollout.Controls {
+	annotations := p.in.Propagation.Annotations
+	c := rollout.Controls{
+		Paused:   annotations[v1alpha1.AnnotationRolloutPaused] == "true" || p.suspended(),
+		Promoted: annotations[v1alpha1.AnnotationPromoted] == p.source.newest,
+	}
+	for approval := range strings.SplitSeq(annotations[v1alpha1.AnnotationApprovedWaves], ",") {
+		if wave, ok := strings.CutPrefix(strings.TrimSpace(approval), p.source.newest+"/"); ok {
+			c.Approved = append(c.Approved, wave)
+		}
+	}
+	request := annotations[v1alpha1.AnnotationRolloutRequest]
+	if request == "" || json.Unmarshal([]byte(request), &c.Request) != nil {
+		c.Request = v1alpha1.RolloutRequest{}
+	}
+	if to := c.Request.To; to != "" && p.history.Revisions[to] == nil {
+		// An undo to a revision that is gone is acknowledged and does nothing.
+		c.Request.Revision = ""
+	}
+	return c
+}
+
+// Generated reports whether a WarmImage owns a Propagation.
+func Generated(p *v1alpha1.Propagation) bool {
+	owner := metav1.GetControllerOfNoCopy(p)
+	return owner != nil && owner.Kind == kube.WarmImages.Kind && owner.APIVersion == kube.WarmImages.APIVersion()
+}

@@ -1,0 +1,122 @@
+// Package fleet decides what one Propagation does to the fleet: which revision is the newest,
+// what each cluster is assigned, and what status says. Decide is a pure function.
+//
+// Whatever must survive a crash is in status before it is acted on: the start of a cluster in
+// a wave, a halt, a rollback and the release of a removal. The rest is read back from the members.
+package fleet
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
+)
+
+// Snapshot is what one reconcile has read.
+type Snapshot struct {
+	Now         time.Time
+	Propagation *v1alpha1.Propagation
+	// Base is nil if the host has none.
+	Base   *kube.Object
+	Source Source
+	// Clusters are all that are registered, sorted by name.
+	Clusters []Cluster
+	// Arriving is true if a cluster is being registered, and is not among Clusters yet.
+	// It is asked only while the State has no cluster.
+	Arriving bool
+	// Awaited holds the Propagations that waitFor leads to, directly or not.
+	Awaited map[types.NamespacedName]Awaited
+	// Uninstalling is true if the Propagation is being deleted because a CRD is.
+	Uninstalling bool
+	RemovalGrace time.Duration
+	Activity     Activity
+}
+
+// Decision is what to do, in the order of its fields.
+type Decision struct {
+	AddFinalizer bool
+	// ConfirmBase asks for a live read, which must show the Snapshot's base or else voids the Decision.
+	ConfirmBase bool
+	// Commit is a status that must be stored before anything below holds.
+	Commit *v1alpha1.PropagationStatus
+	// State replaces the previous one.
+	State State
+	// RemovalCheck is set if Assignments start a removal. They go out only once it is confirmed.
+	RemovalCheck *RemovalCheck
+	// Assignments are those that have changed. Unassign names the clusters whose assignments end.
+	Assignments []assignment.Assignment
+	Unassign    []string
+	// Store lists the revisions to store on the host. A reconcile must follow, to see how that went.
+	Store           []*revision.Revision
+	RemoveFinalizer bool
+	// Publish is a status that no member waits for. Events go out with it.
+	Publish *v1alpha1.PropagationStatus
+	// Prune names the revisions to drop.
+	Prune []string
+	// Wake is when time alone changes the decision, or zero.
+	Wake time.Time
+}
+
+// Decide returns what to do about one Propagation. It changes neither of its arguments.
+func Decide(previous State, in Snapshot) Decision {
+	finalized := slices.Contains(in.Propagation.Finalizers, v1alpha1.Finalizer)
+	if in.Propagation.DeletionTimestamp != nil && (!finalized || in.Uninstalling) {
+		return letGo(previous, in, finalized)
+	}
+	d := Decision{State: previous, AddFinalizer: !finalized}
+	d.State.spec = previous.spec.update(in.Propagation)
+	choice := chooseRevision(d.State, in)
+	d.State.source, d.State.History, d.Store = choice.source, choice.history, choice.store
+	if choice.storeFirst {
+		return d
+	}
+	p := newFacts(d.State, in, choice.cause)
+	clusters := placeClusters(p, previous, in)
+	if in.Arriving && len(clusters) == 0 {
+		p.cause = cmp.Or(p.cause, noClusterYet)
+		// A Secret that is deleted before it has a KubeFedCluster brings no event.
+		d.Wake = in.Now.Add(time.Second)
+	}
+	d.ConfirmBase = sequenceAhead(clusters) > previous.sequence
+	d.State.sequence = max(previous.sequence, sequenceAhead(clusters))
+
+	waits := findWaits(in)
+	moved := decideRollout(p, previous.rollout, clusters, waits)
+	d.State.rollout = moved.State
+	if supersedes(moved.State, previous.rollout) {
+		d.State.sequence++
+	}
+	if !p.frozen() {
+		p.cause = cmp.Or(p.cause, waits.cause, choice.notStored)
+	}
+	removed := decideRemovals(p, previous.removals, clusters)
+	d.State.removals = removed.state
+
+	d.Assignments, d.Unassign = assign(p, d.State, clusters), unassign(in.Clusters, clusters)
+	d.RemovalCheck = removalCheck(p, clusters)
+	d.Wake = earliest(d.Wake, choice.wake, moved.Wake, removed.wake)
+	d = decideStatus(d, p, clusters, d.ConfirmBase || moved.Commit || removed.commit)
+	d.State.clusters, d.State.unrecorded = remember(clusters), false
+	return d
+}
+
+// letGo leaves the copies as they are, when the finalizer was removed by hand or DaemonFleet is uninstalled.
+func letGo(previous State, in Snapshot, finalized bool) Decision {
+	return Decision{State: previous, Unassign: unassign(in.Clusters, nil), RemoveFinalizer: finalized}
+}
+
+// earliest returns the first of the times that are not zero, or zero.
+func earliest(times ...time.Time) (first time.Time) {
+	for _, t := range times {
+		if !t.IsZero() && (first.IsZero() || t.Before(first)) {
+			first = t
+		}
+	}
+	return first
+}

@@ -1,0 +1,109 @@
+package fleet
+
+import (
+	"slices"
+	"time"
+
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
+)
+
+// Source is what the host's objects make.
+type Source struct {
+	// Candidate is their revision, or nil because of Cause.
+	Candidate *render.Renderer
+	Cause     cause.Cause
+	Secrets   render.Secrets
+}
+
+// sourceState follows the candidate until it has settled and become the newest revision.
+type sourceState struct {
+	candidate      string
+	candidateSince time.Time
+	newest         string
+	// generation is that of the base which newest was made from, or 0 if no base was ever seen.
+	generation int64
+}
+
+type revisionChoice struct {
+	source  sourceState
+	history History
+	// cause says why the newest revision is not what the host's objects make.
+	cause cause.Cause
+	// notStored is why the newest revision is not stored. Without a rollout, that holds no cluster back.
+	notStored cause.Cause
+	store     []*revision.Revision
+	// storeFirst is true if nothing else can be decided until store has been tried.
+	storeFirst bool
+	wake       time.Time
+}
+
+// chooseRevision makes the candidate the newest revision once it has settled.
+func chooseRevision(state State, in Snapshot) revisionChoice {
+	c := revisionChoice{source: state.source, history: state.History}
+	candidate := in.Source.Candidate
+	if in.Propagation.DeletionTimestamp != nil {
+		return c
+	}
+	if candidate == nil {
+		c.source.candidate, c.cause = "", in.Source.Cause
+		return c
+	}
+	name := candidate.Revision.Name
+	if name != c.source.candidate {
+		c.source.candidate, c.source.candidateSince = name, in.Now
+	}
+	settledAt := c.source.candidateSince.Add(state.spec.settle)
+	if name != c.source.newest && in.Now.Before(settledAt) {
+		c.cause = cause.New(v1alpha1.ReasonSettling, "a change becomes a revision after %s without another", state.spec.settle)
+		c.wake = settledAt
+		return c
+	}
+	failed := !c.history.isLatest(name) && c.history.failed(name, in.Now)
+	if failed {
+		c.notStored, c.wake = c.history.failure.cause, c.history.failure.retryAt
+	} else if name != c.source.newest {
+		// This is the last chance for the outgoing revision, which the host's objects no longer make.
+		c.store = c.history.unstored(c.source.newest, in.Now)
+	}
+	// A rollout must be able to come back to a revision, so it is stored before any member gets it.
+	// Without one, the base can always make it again, and it is stored once the members are written.
+	if in.Propagation.Spec.Rollout != nil && !c.history.isLatest(name) {
+		if failed {
+			c.cause = c.notStored
+		} else {
+			c.store, c.storeFirst = append(c.store, candidate.Revision), true
+		}
+		return c
+	}
+	c.history = c.history.with(candidate)
+	c.source.newest, c.source.generation = name, in.Base.Generation
+	return c
+}
+
+// unstored returns a revision if it is known, is not stored, and may be tried now.
+func (h History) unstored(name string, now time.Time) []*revision.Revision {
+	if h.IsStored(name) || h.Revisions[name] == nil || h.failed(name, now) {
+		return nil
+	}
+	return []*revision.Revision{h.Revisions[name].Revision}
+}
+
+// SecretsToCopy names the host's Secrets that members need. A cluster on an older revision still gets
+// that revision's Secrets as they change, unless the policy has become None. The candidate may be nil.
+func SecretsToCopy(p *v1alpha1.Propagation, known render.Library, candidate *render.Renderer) []dependency.Ref {
+	var refs []dependency.Ref
+	if candidate != nil {
+		refs = append(refs, candidate.Revision.Content.Secrets...)
+	}
+	if p.Spec.Dependencies == nil || p.Spec.Dependencies.Secrets != v1alpha1.SecretsNone {
+		for _, renderer := range known {
+			refs = append(refs, renderer.Revision.Content.Secrets...)
+		}
+	}
+	slices.SortFunc(refs, dependency.Compare)
+	return slices.Compact(refs)
+}

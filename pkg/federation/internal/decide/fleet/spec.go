@@ -1,0 +1,72 @@
+package fleet
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/placement"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
+)
+
+const (
+	defaultSettle   = 5 * time.Second
+	defaultDeadline = 10 * time.Minute
+)
+
+// spec is one generation of a Propagation's spec, compiled and with defaults filled in.
+type spec struct {
+	generation int64
+	// invalid is set if the spec has a fault that the schema cannot catch. Nothing is written then.
+	invalid   cause.Cause
+	placement placement.Placement
+	waves     placement.Waves
+	policy    plan.Policy
+	rollout   rollout.Policy
+	settle    time.Duration
+}
+
+// update compiles the Propagation's spec, unless s is of that generation already.
+func (s spec) update(p *v1alpha1.Propagation) spec {
+	if s.generation == p.Generation {
+		return s
+	}
+	s = spec{generation: p.Generation}
+	var errs [5]error
+	s.placement, errs[0] = placement.Compile(p.Spec.Placement)
+	s.policy, errs[1] = plan.NewPolicy(p.Spec)
+	if r := p.Spec.Rollout; r != nil {
+		s.waves, errs[2] = placement.CompileWaves(r.Waves)
+		s.rollout = rollout.Policy{
+			Waves:    append(slices.Clone(r.Waves), v1alpha1.Wave{Name: v1alpha1.RemainingWave}),
+			Deadline: ptr.Deref(r.ProgressDeadline, metav1.Duration{Duration: defaultDeadline}).Duration,
+			Rollback: r.OnFailure == v1alpha1.FailureRollback,
+		}
+		if r.Settle != nil {
+			s.settle = r.Settle.Duration
+		} else if len(r.Waves) > 0 {
+			s.settle = defaultSettle
+		}
+		if r.PodOrder != nil {
+			_, errs[3] = placement.Optional(r.PodOrder.FirstNodes)
+			_, errs[4] = placement.Optional(r.PodOrder.LastPods)
+		}
+	}
+	if err := cmp.Or(errs[:]...); err != nil {
+		s.invalid = cause.Cause{Reason: v1alpha1.ReasonInvalidSpec, Message: err.Error()}
+	}
+	return s
+}
+
+// MainCopy names the copy that has the Propagation's own name, as it is in a member.
+func MainCopy(p *v1alpha1.Propagation) dependency.Ref {
+	return dependency.NewRef(kube.DaemonSets, cmp.Or(p.Spec.TargetNamespace, p.Namespace), p.Name)
+}

@@ -1,0 +1,103 @@
+package fleet
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"k8s.io/utils/ptr"
+
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
+)
+
+// State is what one reconcile of a Propagation hands to the next. Its maps are replaced, never changed.
+type State struct {
+	History History
+	spec    spec
+	source  sourceState
+	// rollout, removals and sequence are stored in status, and so is a part of clusters.
+	rollout  rollout.State
+	removals v1alpha1.RemovalStatus
+	sequence int64
+	// clusters holds those that are placed or hold something.
+	clusters map[string]clusterState
+	// unrecorded is true, until the first decision, if an earlier process set the
+	// finalizer and wrote no status. Any placed cluster may then hold something.
+	unrecorded bool
+	timing     statusTiming
+}
+
+// clusterState is what is remembered of one cluster. It outlasts the cluster's connections.
+type clusterState struct {
+	installed assignment.Installed
+	// removal is the cluster's step in the brake.
+	removal v1alpha1.RemovalStep
+	// entry is the cluster's latest status, which stands until there is news of it.
+	entry *v1alpha1.ClusterStatus
+	// leftAt is when it was first seen to hold a copy that it should not.
+	leftAt time.Time
+	// placedAt is when it was placed while it had no copy, or zero if it was found with one.
+	placedAt time.Time
+}
+
+// NewState returns the State of a Propagation that this process has not reconciled yet.
+func NewState(p *v1alpha1.Propagation) State {
+	unrecorded := slices.Contains(p.Finalizers, v1alpha1.Finalizer) && p.Status.ObservedUID == ""
+	return State{unrecorded: unrecorded}.Restore(p)
+}
+
+// Restore takes over a status that someone else wrote, such as an earlier leader.
+func (s State) Restore(p *v1alpha1.Propagation) State {
+	stored := p.Status
+	// A status from a backup has another UID, and its removals say nothing about today.
+	ours := stored.ObservedUID == p.UID
+	s.rollout, s.removals = rollout.Restore(stored), ptr.Deref(stored.Removals, v1alpha1.RemovalStatus{})
+	s.sequence = max(s.sequence, stored.Sequence)
+	s.source.newest = cmp.Or(s.source.newest, stored.Revision)
+	if ours {
+		s.source.generation = cmp.Or(s.source.generation, stored.SourceGeneration)
+	}
+	clusters := make(map[string]clusterState, len(stored.Clusters))
+	for name, c := range s.clusters {
+		c.removal = ""
+		clusters[name] = c
+	}
+	for _, entry := range stored.Clusters {
+		c, known := clusters[entry.Name]
+		if entry.Reason == v1alpha1.ReasonHostCluster {
+			continue
+		}
+		if !known {
+			c = clusterState{installed: installedOf(entry), entry: &entry}
+		}
+		if ours {
+			c.removal = entry.Removal
+		}
+		clusters[entry.Name] = c
+	}
+	s.clusters = clusters
+	return s
+}
+
+func installedOf(entry v1alpha1.ClusterStatus) (installed assignment.Installed) {
+	if entry.Revision == "" && !entry.Partial {
+		return installed
+	}
+	return installed.After(assignment.CopyFound(entry.Revision))
+}
+
+// Newest names the newest revision, or is "" if there has been none.
+func (s State) Newest() string { return s.source.newest }
+
+// HasClusters reports whether any cluster is placed or holds something.
+func (s State) HasClusters() bool { return len(s.clusters) > 0 }
+
+func remember(clusters []*cluster) map[string]clusterState {
+	states := make(map[string]clusterState, len(clusters))
+	for _, c := range clusters {
+		states[c.name()] = c.state
+	}
+	return states
+}

@@ -1,0 +1,52 @@
+package member
+
+import (
+	"time"
+
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/health"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
+)
+
+// HealthPolicy says how strictly to judge the copies, or the base on the host.
+func HealthPolicy(s Snapshot) health.Policy {
+	directive := s.Assignment.Directive
+	if s.Assignment.Base != nil {
+		return health.Policy{Proven: directive.Good == directive.Newest}
+	}
+	policy := health.Policy{OnTrial: directive.OnTrial && s.onNewest()}
+	if excused := s.excused(); excused != nil {
+		policy.HasBaseline, policy.Excused = true, excused.Nodes
+	}
+	policy.Proven = s.onGood() && !policy.HasBaseline
+	if spec := s.Assignment.Inputs.Rollout; spec != nil {
+		moving := directive.Move == rollout.Advance || directive.Move == rollout.Revert
+		policy.MaxUnavailableNodes, policy.PodOrder = spec.MaxUnavailableNodes, spec.PodOrder
+		policy.MayReplace = s.mayWrite() && s.State.observed.Intact && (moving || s.onGood())
+	}
+	return policy
+}
+
+// excused returns the copy's excused nodes, unless a later revision has become the good one.
+func (s Snapshot) excused() *drift.Excused {
+	excused := s.main().Marks.Record.Excused
+	if excused == nil || excused.Revision != s.Assignment.Directive.Good || s.Assignment.Inputs.Rollout == nil {
+		return nil
+	}
+	return excused
+}
+
+// Judged records the verdicts on the DaemonSets that are ours.
+func Judged(s Snapshot, verdicts []health.Verdict) State {
+	s.State.observed.Health, s.State.wakeAt = combine(s, verdicts)
+	return s.State
+}
+
+// combine moves the time to recheck out of the verdict, so that an observation does not change with the clock.
+func combine(s Snapshot, verdicts []health.Verdict) (health.Verdict, time.Time) {
+	verdict, wakeAt := health.Combine(verdicts), s.State.wakeAt
+	if verdict.Recheck > 0 {
+		wakeAt, verdict.Recheck = sooner(wakeAt, s.Now.Add(verdict.Recheck)), 0
+	}
+	return verdict, wakeAt
+}

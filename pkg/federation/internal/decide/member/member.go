@@ -1,0 +1,144 @@
+// Package member decides what one member's worker does about one Propagation: which bundle to
+// write and in what order, how to judge the result, and what to clean up or remove.
+//
+// A later step of a sync depends on how the member took the writes of an earlier one. So
+// Decide chooses the course of the sync, and each step then has a pure function of its own,
+// which takes a fresh Snapshot and returns the State to go on with.
+package member
+
+import (
+	"slices"
+	"time"
+
+	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
+)
+
+// Snapshot is what a worker knows at one moment of a sync.
+type Snapshot struct {
+	Now        time.Time
+	Owner      plan.Owner
+	Assignment assignment.Assignment
+	// Copies has an entry for each of the Assignment's DaemonSets, as last read or written.
+	Copies []Copy
+	// DependencyChanged is true if a watch has shown a change to a dependency since the last sync.
+	DependencyChanged bool
+	// Retry is true if this sync has lost a race, and has read everything again from the API server.
+	Retry bool
+	State State
+}
+
+// Copy is a DaemonSet that has a copy's name in the member.
+type Copy struct {
+	Ref dependency.Ref
+	// Object is nil if there is none. It may be someone else's.
+	Object *kube.Object
+	// Marks are empty unless the Propagation owns Object.
+	Marks drift.Marks
+}
+
+// NewCopy reads the marks of an object, which may be nil.
+func NewCopy(owner plan.Owner, ref dependency.Ref, object *kube.Object) Copy {
+	if !owner.Owns(object) {
+		return Copy{Ref: ref, Object: object}
+	}
+	return Copy{Ref: ref, Object: object, Marks: drift.Read(object)}
+}
+
+// Ours reports whether the DaemonSet exists and is the Propagation's.
+func (c Copy) Ours() bool { return c.Marks.Fleet != "" }
+
+// Action is the course of a sync.
+type Action int
+
+// The actions.
+const (
+	// Wait does nothing, since the removal is paused or another leader has written the copy.
+	Wait Action = iota
+	// JudgeBase looks at the health of the host's own DaemonSet, which is never written.
+	JudgeBase
+	// Judge looks at the health of the copies, since nothing else has changed.
+	Judge
+	// Converge writes what the cluster lacks, and then does as Judge does.
+	Converge
+	// Remove deletes or orphans everything of the Propagation's.
+	Remove
+)
+
+// Decision is what a sync sets out to do.
+type Decision struct {
+	State  State
+	Action Action
+	// Goal is the bundle to Converge on, in Mode. It is nil if the cluster keeps its own, or because of Err.
+	Goal *render.Bundle
+	Mode plan.Mode
+	Err  error
+	// Orphan is true if Remove leaves the objects in place, without their marks.
+	Orphan bool
+}
+
+// Decide chooses the course of a sync.
+func Decide(s Snapshot) Decision {
+	if s.Assignment.Base != nil {
+		s.State.Installed = s.State.Installed.After(assignment.Emptied)
+		return Decision{State: s.State, Action: JudgeBase}
+	}
+	if s.Assignment.Directive.Remove == "" && s.asPlanned() {
+		s.State.observed = s.State.reported
+		return Decision{State: s.State, Action: Judge}
+	}
+	main := s.main()
+	s.State.swept, s.State.replanAt = false, time.Time{}
+	s.State.observed.Paused = s.Assignment.Cluster.Paused() || slices.ContainsFunc(s.Copies, func(c Copy) bool {
+		return c.Ours() && drift.Paused(c.Object)
+	})
+	if main.Marks.Sequence > s.Assignment.Directive.Sequence {
+		s.State.observed.Ahead = main.Marks.Sequence
+	}
+	if s.Assignment.Directive.Remove != "" {
+		return decideRemoval(s)
+	}
+	d := Decision{State: s.State, Action: Converge}
+	d.Goal, d.Mode, d.Err = goal(s)
+	if d.Goal != nil && !s.mayWrite() && !s.holds(d.Goal) {
+		d.Goal = nil
+	}
+	return d
+}
+
+// asPlanned reports whether the last plan still stands, because only the status of the copies can have changed.
+func (s Snapshot) asPlanned() bool {
+	last, replanAt := s.State.reported, s.State.replanAt
+	if s.Retry || s.DependencyChanged || (!replanAt.IsZero() && !s.Now.Before(replanAt)) {
+		return false
+	}
+	return last.Directive == s.Assignment.Directive && last.Intact && !last.Warming &&
+		slices.EqualFunc(s.Copies, s.State.planned, func(now, then Copy) bool {
+			return now.Ours() && drift.SameButForStatus(now.Object, then.Object)
+		})
+}
+
+// main returns the copy that has the Propagation's name. It is written last, so its marks speak for the set.
+func (s Snapshot) main() Copy { return s.Copies[len(s.Copies)-1] }
+
+// holds reports whether the cluster has been given a bundle, whatever has drifted since.
+func (s Snapshot) holds(bundle *render.Bundle) bool {
+	return bundle != nil && s.main().Marks.Record.Bundle == bundle.Digest
+}
+
+// bundle returns nil if the revision is not known, or does not render for this cluster.
+func (s Snapshot) bundle(revision string) *render.Bundle {
+	bundle, _ := s.Assignment.Inputs.Revisions.Bundle(revision, s.Assignment.Cluster)
+	return bundle
+}
+
+func (s Snapshot) onGood() bool   { return s.holds(s.bundle(s.Assignment.Directive.Good)) }
+func (s Snapshot) onNewest() bool { return s.holds(s.bundle(s.Assignment.Directive.Newest)) }
+
+func (s Snapshot) mayWrite() bool {
+	return !s.Assignment.Directive.ReadOnly && !s.State.observed.Paused && s.State.observed.Ahead == 0
+}

@@ -1,0 +1,115 @@
+package member
+
+import (
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/digest"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/health"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/prewarm"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
+)
+
+// Puller is a DaemonSet that pulls a revision's new images before the running agent is touched.
+type Puller struct {
+	Ref    dependency.Ref
+	Fields fieldpath.Tree
+}
+
+// PullerOf names the puller of a copy.
+func PullerOf(daemonSet dependency.Ref) dependency.Ref {
+	daemonSet.Name = prewarm.Name(daemonSet.Name)
+	return daemonSet
+}
+
+// Pullers returns the DaemonSets that must have their images before a bundle is written.
+func Pullers(s Snapshot, bundle *render.Bundle, mode plan.Mode, holdImage string) ([]Puller, error) {
+	if !s.prewarms() || mode != plan.Advance || s.holds(bundle) {
+		return nil, nil
+	}
+	// Reverting the base is a rollback, to images that the nodes have.
+	// A cluster that catches up also goes to the good revision, but has never pulled it.
+	directive := s.Assignment.Directive
+	if good := s.bundle(directive.Good); good != nil && good.Digest == bundle.Digest && !directive.CatchUp {
+		return nil, nil
+	}
+	var pullers []Puller
+	for _, ds := range bundle.DaemonSets {
+		i := slices.IndexFunc(s.Copies, func(c Copy) bool { return c.Ref == ds.Ref && c.Object != nil })
+		if i < 0 {
+			continue
+		}
+		fields, err := pullerFields(s.Copies[i].Object, ds, holdImage)
+		if err != nil {
+			return nil, err
+		}
+		if fields != nil {
+			pullers = append(pullers, Puller{Ref: PullerOf(ds.Ref), Fields: fields})
+		}
+	}
+	if len(pullers) > 0 && holdImage == "" {
+		return nil, cause.New(v1alpha1.ReasonNoHoldImage,
+			"rollout.prewarm needs a controller with --hold-image, an image from 'make image' that the nodes can pull")
+	}
+	return pullers, nil
+}
+
+func (s Snapshot) prewarms() bool {
+	return s.Assignment.Inputs.Rollout != nil && s.Assignment.Inputs.Rollout.Prewarm
+}
+
+// pullerFields returns nil if next has no image that the running DaemonSet lacks.
+func pullerFields(object *kube.Object, next render.DaemonSet, holdImage string) (fields fieldpath.Tree, err error) {
+	running, err := kube.As[appsv1.DaemonSet](object)
+	if err != nil {
+		return nil, err
+	}
+	var typed appsv1.DaemonSet
+	if err := kjson.Unmarshal(digest.JSON(next.Object.Fields()), &typed); err != nil {
+		return nil, err
+	}
+	puller := prewarm.DaemonSet(running, &typed, holdImage)
+	if puller == nil {
+		return nil, nil
+	}
+	puller.Namespace = next.Ref.Namespace
+	err = kjson.Unmarshal(digest.JSON(puller), &fields)
+	delete(fields, "status")
+	return fields, err
+}
+
+// Blocked reports whether a plan of this sync has found that the cluster cannot take its bundle.
+func (s State) Blocked() bool { return !s.observed.Cause.None() }
+
+// PullerPolicy says how to judge a Puller.
+func PullerPolicy(s Snapshot) health.Policy {
+	tolerated := s.Assignment.Inputs.Rollout.MaxUnavailableNodes
+	return health.Policy{Prewarm: true, OnTrial: true, Proven: true, MaxUnavailableNodes: tolerated}
+}
+
+// Pulled records the verdicts on the Pullers, and reports whether the cluster has the images.
+func Pulled(s Snapshot, verdicts []health.Verdict) (State, bool) {
+	if health.Combine(verdicts).Outcome == health.Passed {
+		return s.State, true
+	}
+	s.State.observed.Warming = true
+	s.State.observed.Warmth, s.State.wakeAt = combine(s, verdicts)
+	return s.State, false
+}
+
+// DeletePuller returns the step that deletes an object, if that is a Puller of the owner's.
+func DeletePuller(owner plan.Owner, live *kube.Object) (plan.Step, bool) {
+	if !owner.Owns(live) || !drift.Read(live).Record.Prewarm || live.DeletionTimestamp != nil {
+		return plan.Step{}, false
+	}
+	return plan.Step{Op: plan.Delete, Ref: dependency.RefOf(live), Live: live}, true
+}

@@ -1,0 +1,61 @@
+package member
+
+import (
+	"time"
+
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
+)
+
+// State is what one step of a sync hands to the next, and one sync to the one after it.
+type State struct {
+	Installed assignment.Installed
+	// observed is being put together in this sync, and reported is what the last sync came to.
+	observed, reported assignment.Observation
+	// planned holds the copies as the latest plan left them.
+	planned []Copy
+	// replanAt is when to plan again without an event, and wakeAt when only to judge or clean up. Either may be zero.
+	replanAt, wakeAt time.Time
+	// polls counts the plans in a row that could not be carried out.
+	polls int
+	// swept is true if the dependencies that the latest plan does not need are gone.
+	swept     bool
+	backoff   repairBackoff
+	forbidden forbiddenGrace
+	drain     drain
+}
+
+// Begin starts an attempt at a directive.
+func (s State) Begin(directive assignment.Directive) State {
+	s.observed, s.wakeAt = assignment.Observation{Directive: directive}, time.Time{}
+	return s
+}
+
+// Finish ends a sync, whose error may be nil.
+func (s State) Finish(err error, now time.Time) State {
+	var why cause.Cause
+	s.forbidden, why = s.forbidden.classify(err, now)
+	if err != nil {
+		s.observed.Cause, s.replanAt = why, now
+	}
+	s.observed.Installed = s.Installed
+	s.reported = s.observed
+	return s
+}
+
+// Observation returns what the last sync came to.
+func (s State) Observation() assignment.Observation { return s.reported }
+
+// Wake returns when the next sync is due without an event, or zero.
+func (s State) Wake() time.Time { return sooner(s.wakeAt, s.replanAt) }
+
+// Unchecked reports whether no sync has ended yet, and the member is not known to hold anything.
+func (s State) Unchecked() bool { return s.reported == assignment.Observation{} && !s.Installed.Any() }
+
+// sooner returns the earlier of two times, of which zero means never.
+func sooner(a, b time.Time) time.Time {
+	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,202 @@
+package member
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/nodestate"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
+)
+
+// A member's own objects bring no events, so a plan that rests on one is made
+// again: soon while it cannot be carried out, and now and then otherwise.
+const (
+	firstPoll   = 200 * time.Millisecond
+	slowestPoll = 15 * time.Second
+	idlePoll    = 5 * time.Minute
+	// maxExcused keeps the list of excused nodes within the size limit of annotations.
+	maxExcused = 2000
+)
+
+// Delivery is a bundle to write, and what has been read of the member for it.
+type Delivery struct {
+	Bundle *render.Bundle
+	Mode   plan.Mode
+	// Dependencies holds the member's objects that have the names of the bundle's.
+	Dependencies map[dependency.Ref]*kube.Object
+	// Nodes is read only if NeedsNodes says so.
+	Nodes []*nodestate.Node
+	Peers plan.Peers
+}
+
+// Writes is a plan, in the order of its fields. A member that refuses one
+// part keeps all of what it runs, since nothing in use changes before DryRuns have passed.
+type Writes struct {
+	// Creates make dependencies that nothing uses yet.
+	Creates []plan.Step
+	DryRuns []plan.Step
+	// Adopted holds what Changes replace, and is stored on the host.
+	Adopted []*revision.Revision
+	Changes []plan.Step
+	// Replan is true if Changes only prepare the way, and the sync must start again after them.
+	Replan bool
+	// Complete is true if the cluster has every object of the bundle afterwards.
+	Complete bool
+	// Withheld is true if there is something to write, and it must wait.
+	Withheld bool
+}
+
+// NeedsNodes reports whether a delivery takes the cluster off its last good revision
+// for a trial. The copy then records the nodes that are NotReady, which the trial excuses.
+func NeedsNodes(s Snapshot, bundle *render.Bundle, mode plan.Mode) bool {
+	directive, excused := s.Assignment.Directive, s.main().Marks.Record.Excused
+	return mode == plan.Advance && directive.OnTrial && !s.holds(bundle) &&
+		(excused == nil || excused.Revision != directive.Good)
+}
+
+// DecideWrites plans a delivery.
+func DecideWrites(s Snapshot, delivery Delivery) (State, Writes, error) {
+	if want, have := delivery.Bundle.Main().Ref, s.main().Ref; want != have {
+		return s.State, Writes{}, cause.New(v1alpha1.ReasonConflict,
+			"revision %s is for the namespace %s, not %s", delivery.Bundle.Revision, want.Namespace, have.Namespace)
+	}
+	in := planInput(s, delivery)
+	p, err := plan.Make(in)
+	if err != nil {
+		return s.State, Writes{}, err
+	}
+	s.State = notePlan(s, in, p)
+	if len(p.Steps) > 0 && !s.mayWrite() {
+		return s.State, Writes{Withheld: true}, nil
+	}
+	// Making again what the cluster had whole is a repair too.
+	hadAll := s.State.reported.Digest != "" && s.State.reported.Directive == s.Assignment.Directive
+	for i, step := range p.Steps {
+		p.Steps[i].Repair = step.Repair || (step.Op == plan.Create && hadAll)
+	}
+	state, wait := slowRepairs(s, p.Steps)
+	if wait {
+		return state, Writes{Withheld: true}, nil
+	}
+	return state, orderWrites(p, delivery.Bundle), nil
+}
+
+func planInput(s Snapshot, delivery Delivery) plan.Input {
+	directive, inputs := s.Assignment.Directive, s.Assignment.Inputs
+	in := plan.Input{
+		Owner: s.Owner, Policy: inputs.Policy, Mode: delivery.Mode, Sequence: directive.Sequence,
+		Bundle: delivery.Bundle, Good: s.bundle(directive.Good), Revisions: inputs.Revisions, Secrets: inputs.Secrets,
+		Live: map[dependency.Ref]*kube.Object{}, OnHost: s.Assignment.Cluster.IsHost, Peers: delivery.Peers,
+	}
+	maps.Copy(in.Live, delivery.Dependencies)
+	for _, c := range s.Copies {
+		in.Live[c.Ref] = c.Object
+	}
+	if NeedsNodes(s, delivery.Bundle, delivery.Mode) {
+		dead := notReady(delivery.Nodes)
+		in.Excused = &drift.Excused{Revision: directive.Good, Nodes: dead[:min(len(dead), maxExcused)]}
+	}
+	return in
+}
+
+// notReady returns the sorted names of the nodes that are not Ready.
+func notReady(nodes []*nodestate.Node) (names []string) {
+	for _, node := range nodes {
+		if !node.Ready {
+			names = append(names, node.Name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// notePlan takes from a plan what does not depend on carrying it out.
+func notePlan(s Snapshot, in plan.Input, p plan.Plan) State {
+	state := s.State
+	if !s.main().Ours() {
+		found := assignment.NoObjectsFound
+		if slices.ContainsFunc(slices.Collect(maps.Values(in.Live)), s.Owner.Owns) {
+			found = assignment.MayHoldObjects
+		}
+		state.Installed = state.Installed.After(found)
+	}
+	for _, note := range p.Notes {
+		state.observed.Note = state.observed.Note.And(note)
+	}
+	switch {
+	case !p.Cause.None():
+		state.observed.Cause = cmp.Or(state.observed.Cause, p.Cause)
+		state.replanAt = sooner(state.replanAt, s.Now.Add(min(firstPoll<<min(state.polls, 10), slowestPoll)))
+		state.polls++
+	case p.Unwatched:
+		state.replanAt = sooner(state.replanAt, s.Now.Add(idlePoll))
+	}
+	if state.observed.Cause.None() {
+		state.polls = 0
+	}
+	return state
+}
+
+func orderWrites(p plan.Plan, bundle *render.Bundle) Writes {
+	newDependency := func(step plan.Step) bool { return step.Op == plan.Create && !bundle.HasDaemonSet(step.Ref) }
+	w := Writes{Adopted: p.Adopted, Complete: p.Cause.None()}
+	for _, step := range p.Steps {
+		if newDependency(step) && p.First == nil {
+			w.Creates = append(w.Creates, step)
+		} else {
+			w.Changes = append(w.Changes, step)
+		}
+	}
+	// A single write needs no dry run, since its refusal changes nothing either.
+	updates := slices.ContainsFunc(w.Changes, func(step plan.Step) bool { return step.Op == plan.Update && !step.Repair })
+	if (updates && len(w.Changes) > 1) || len(p.Adopted) > 0 {
+		w.DryRuns = slices.DeleteFunc(slices.Clone(w.Changes), newDependency)
+	}
+	if p.First != nil {
+		w.Changes, w.Replan = []plan.Step{*p.First}, true
+	}
+	return w
+}
+
+// Sending records a step before it is sent, since its outcome may never be learnt.
+func (s State) Sending(step plan.Step) State {
+	if step.Op == plan.Create {
+		s.Installed = s.Installed.After(assignment.MayHoldObjects)
+	}
+	return s
+}
+
+// Delivered records that all of a delivery's writes have been made.
+func Delivered(s Snapshot, delivery Delivery, writes Writes) State {
+	if !writes.Withheld && delivery.Mode != plan.Prepare && s.holds(delivery.Bundle) {
+		s.State.observed.Intact = writes.Complete
+		s.State.Installed = s.State.Installed.After(assignment.CopyFound(delivery.Bundle.Revision))
+	}
+	return s.State
+}
+
+// Explain words the error of a delivery where it needs that.
+func Explain(bundle *render.Bundle, err error) error {
+	isCRD := func(d render.Dependency) bool { return d.Ref.Is(kube.CRDs) }
+	if meta.IsNoMatchError(err) && slices.ContainsFunc(bundle.Dependencies, isCRD) {
+		return cause.New(v1alpha1.ReasonRetrying, "waiting for an included CRD to be served: %v", err)
+	}
+	return err
+}
+
+// Arrived reports whether the cluster got all of another bundle between two snapshots.
+func Arrived(before, after Snapshot) bool {
+	return after.State.observed.Intact && before.main().Marks.Record.Bundle != after.main().Marks.Record.Bundle
+}

@@ -1,0 +1,174 @@
+package propagation
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/golang/glog"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+
+	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fleet"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/status"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/history"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/source"
+)
+
+const (
+	// sourceRetry is how soon a dependency that could not be read is tried again.
+	sourceRetry = 3 * time.Second
+	// crdPoll is how often a deleted Propagation that waits looks at its CRD, whose deletion brings it no event.
+	crdPoll = 3 * time.Second
+)
+
+// cachedSource is what the host's objects made when they were last read, and what that depended on.
+type cachedSource struct {
+	value      fleet.Source
+	base       *kube.Object
+	generation int64
+	baseDigest string
+	retryAt    time.Time
+}
+
+func (r *reconcile) gather(ctx context.Context, watched *v1alpha1.Propagation) (fleet.Snapshot, error) {
+	c, state := r.controller, r.state
+	if err := r.gatherPropagation(ctx, watched); err != nil {
+		return fleet.Snapshot{}, err
+	}
+	in := fleet.Snapshot{
+		Now: r.now, Propagation: state.object, Base: c.host.Base(state.key), RemovalGrace: c.config.RemovalGrace,
+		Activity: fleet.Activity{LastDelivery: *c.lastDelivery.Load(), LastStatus: state.lastStatus},
+		Awaited:  map[types.NamespacedName]fleet.Awaited{},
+	}
+	r.gatherClusters(&in)
+	r.gatherAwaited(state.object, in.Awaited)
+	if err := r.gatherUninstalling(ctx, &in); err != nil || in.Uninstalling {
+		return in, err
+	}
+	if err := r.gatherHistory(ctx, &in); err != nil {
+		return in, err
+	}
+	in.Source = r.gatherSource(ctx, in.Base)
+	return in, nil
+}
+
+// gatherPropagation takes the watch's Propagation unless our own write is newer.
+func (r *reconcile) gatherPropagation(ctx context.Context, next *v1alpha1.Propagation) error {
+	state := r.state
+	if state.conflicted {
+		// The watch may be behind our own last write, and would bring back a rollout that has stopped.
+		// The API server is believed even if its resourceVersion is older, as it is after a restore.
+		live, err := r.controller.host.LivePropagation(ctx, state.key)
+		if err != nil {
+			return fmt.Errorf("reading it again after a conflict: %w", err)
+		}
+		if live.UID != state.object.UID || !r.controller.handles(live) {
+			return errors.New("it has been replaced or moved to another shard, which the watch does not show yet")
+		}
+		next = live
+	} else {
+		order, err := resourceversion.CompareResourceVersion(next.ResourceVersion, state.object.ResourceVersion)
+		if err == nil && order <= 0 {
+			return nil
+		}
+	}
+	if !status.Equal(state.object.Status, next.Status) {
+		// Someone else wrote it, such as an earlier leader, who may have stored revisions too.
+		state.decided, state.historyListed = state.decided.Restore(next), false
+	}
+	state.object, state.conflicted = next, false
+	return nil
+}
+
+func (r *reconcile) gatherAwaited(from *v1alpha1.Propagation, found map[types.NamespacedName]fleet.Awaited) {
+	host := r.controller.host
+	for _, key := range fleet.AwaitedKeys(from) {
+		if other := host.Propagation(key); other != nil && found[key].Propagation == nil {
+			found[key] = fleet.Awaited{Propagation: other, Base: host.Base(key)}
+			r.gatherAwaited(other, found)
+		}
+	}
+}
+
+func (r *reconcile) gatherUninstalling(ctx context.Context, in *fleet.Snapshot) (err error) {
+	if in.Propagation.DeletionTimestamp == nil || !slices.Contains(in.Propagation.Finalizers, v1alpha1.Finalizer) {
+		return nil
+	}
+	if !r.now.Before(r.state.crdCheckAt) {
+		in.Uninstalling, err = r.controller.host.Uninstalling(ctx, in.Propagation)
+		if in.Uninstalling || err != nil {
+			return err
+		}
+		r.state.crdCheckAt = r.now.Add(crdPoll)
+	}
+	r.wakeAt(r.state.crdCheckAt)
+	return nil
+}
+
+// gatherHistory lists the stored revisions before any is named, so that no name is given to two contents.
+func (r *reconcile) gatherHistory(ctx context.Context, in *fleet.Snapshot) error {
+	state := r.state
+	var found []history.Stored
+	if !state.historyListed {
+		listed, err := state.revisions.List(ctx)
+		if err != nil {
+			return err
+		}
+		found, state.historyListed = listed, true
+	}
+	lastObservation, adopted := state.inbox.take()
+	in.Activity.LastObservation = lastObservation
+	for _, rev := range adopted {
+		found = append(found, history.Stored{Revision: rev})
+	}
+	for _, stored := range found {
+		known, err := state.decided.History.Stored(stored.Revision, stored.Number)
+		if err != nil {
+			glog.Warningf("Propagation %s: ignoring a stored revision: %v", state.key, err)
+		}
+		state.decided.History = known
+		state.sourceChanged.Store(true)
+	}
+	return nil
+}
+
+// gatherSource reads the base's dependencies again if anything that they depend on has changed.
+func (r *reconcile) gatherSource(ctx context.Context, base *kube.Object) fleet.Source {
+	state, object, cached := r.state, r.state.object, &r.state.source
+	if object.DeletionTimestamp != nil {
+		return cached.value
+	}
+	baseDigest := object.Annotations[v1alpha1.AnnotationBaseDigest]
+	same := cached.generation == object.Generation && cached.baseDigest == baseDigest &&
+		drift.SameButForStatus(base, cached.base) && (cached.retryAt.IsZero() || r.now.Before(cached.retryAt))
+	if state.sourceChanged.Swap(false) || !same {
+		*cached = cachedSource{value: r.readSource(ctx, base), base: base, generation: object.Generation, baseDigest: baseDigest}
+		if cached.value.Cause.Reason == v1alpha1.ReasonDependencyUnreadable {
+			cached.retryAt = r.now.Add(sourceRetry)
+		}
+	}
+	r.wakeAt(cached.retryAt)
+	return cached.value
+}
+
+func (r *reconcile) readSource(ctx context.Context, base *kube.Object) fleet.Source {
+	state, known := r.state, r.state.decided.History.Revisions
+	defer state.dependencies.Trim()
+	candidate, err := source.Snapshot(ctx, state.dependencies, state.object, base, known, state.decided.Newest())
+	why := cause.Of(err)
+	secrets, err := source.ReadSecrets(ctx, state.dependencies, fleet.SecretsToCopy(state.object, known, candidate))
+	if err != nil {
+		// An error is not absence, so the members keep the Secrets as they were last read.
+		unreadable := cause.Cause{Reason: v1alpha1.ReasonDependencyUnreadable, Message: err.Error()}
+		return fleet.Source{Cause: cmp.Or(why, unreadable), Secrets: state.source.value.Secrets}
+	}
+	return fleet.Source{Candidate: candidate, Cause: why, Secrets: secrets}
+}

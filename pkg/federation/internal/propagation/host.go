@@ -1,0 +1,136 @@
+package propagation
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/digest"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fleet"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/history"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/source"
+)
+
+// Host is the host cluster. What takes a context asks its API server, and the rest is read from watches.
+type Host interface {
+	// Propagation and Base return nil for absence.
+	Propagation(key types.NamespacedName) *v1alpha1.Propagation
+	Base(key types.NamespacedName) *kube.Object
+	Dependencies(key types.NamespacedName) Dependencies
+	Revisions(p *v1alpha1.Propagation) Revisions
+
+	LivePropagation(ctx context.Context, key types.NamespacedName) (*v1alpha1.Propagation, error)
+	// LiveBase returns nil, and no error, only if the base is known to be absent.
+	LiveBase(ctx context.Context, key types.NamespacedName) (*kube.Object, error)
+	// Uninstalling reports whether a CRD that the Propagation cannot outlive is gone or going.
+	Uninstalling(ctx context.Context, p *v1alpha1.Propagation) (bool, error)
+
+	// WriteStatus and WriteFinalizers store that part of p if its resourceVersion is current, and return the new one.
+	WriteStatus(ctx context.Context, p *v1alpha1.Propagation) (string, error)
+	WriteFinalizers(ctx context.Context, p *v1alpha1.Propagation) (string, error)
+	// WriteEvent creates or updates an Event.
+	WriteEvent(ctx context.Context, event *corev1.Event) error
+}
+
+// Dependencies reads the host's objects for one Propagation, and watches them. source.View describes its methods.
+type Dependencies interface {
+	source.Reader
+	Trim()
+	Close()
+}
+
+// Revisions holds the stored revisions of one Propagation. history.Store describes its methods.
+type Revisions interface {
+	List(ctx context.Context) ([]history.Stored, error)
+	Put(ctx context.Context, rev *revision.Revision, number int64) error
+	Delete(ctx context.Context, name string) error
+}
+
+// apiHost is a real Host.
+type apiHost struct {
+	client       *kube.Client
+	propagations *kube.Watch[*v1alpha1.Propagation]
+	bases        *kube.Watch[*kube.Object]
+	dependencies *source.Cache
+}
+
+func (h *apiHost) Propagation(key types.NamespacedName) *v1alpha1.Propagation {
+	p, _ := h.propagations.Get(key)
+	return p
+}
+
+func (h *apiHost) Base(key types.NamespacedName) *kube.Object {
+	base, _ := h.bases.Get(key)
+	return base
+}
+
+func (h *apiHost) Dependencies(key types.NamespacedName) Dependencies {
+	return h.dependencies.View(key)
+}
+
+func (h *apiHost) Revisions(p *v1alpha1.Propagation) Revisions { return history.StoreOf(h.client, p) }
+
+func (h *apiHost) LivePropagation(ctx context.Context, key types.NamespacedName) (*v1alpha1.Propagation, error) {
+	object, err := h.client.Get(ctx, kube.Propagations, key.Namespace, key.Name)
+	if err != nil {
+		return nil, err
+	}
+	return kube.As[v1alpha1.Propagation](object)
+}
+
+func (h *apiHost) LiveBase(ctx context.Context, key types.NamespacedName) (*kube.Object, error) {
+	return source.Live{Client: h.client}.Get(ctx, dependency.NewRef(kube.DaemonSets, key.Namespace, key.Name))
+}
+
+func (h *apiHost) Uninstalling(ctx context.Context, p *v1alpha1.Propagation) (bool, error) {
+	resources := []kube.Resource{kube.Propagations}
+	if fleet.Generated(p) {
+		resources = append(resources, kube.WarmImages)
+	}
+	for _, res := range resources {
+		crd, err := h.client.Get(ctx, kube.CRDs, "", res.String())
+		if kube.IsAbsent(err) || (err == nil && crd.DeletionTimestamp != nil) {
+			return true, nil
+		}
+		if err != nil {
+			return false, fmt.Errorf("reading the CRD of %s: %w", res, err)
+		}
+	}
+	return false, nil
+}
+
+func (h *apiHost) WriteStatus(ctx context.Context, p *v1alpha1.Propagation) (string, error) {
+	options := kube.WriteOptions{Subresource: "status"}
+	return versionOf(h.client.Update(ctx, kube.Propagations, p.Namespace, p.Name, digest.JSON(p), options))
+}
+
+func (h *apiHost) WriteFinalizers(ctx context.Context, p *v1alpha1.Propagation) (string, error) {
+	var patch struct {
+		Metadata struct {
+			ResourceVersion string   `json:"resourceVersion"`
+			Finalizers      []string `json:"finalizers"`
+		} `json:"metadata"`
+	}
+	patch.Metadata.ResourceVersion, patch.Metadata.Finalizers = p.ResourceVersion, p.Finalizers
+	return versionOf(h.client.Patch(ctx, kube.Propagations, p.Namespace, p.Name,
+		types.MergePatchType, digest.JSON(patch), kube.WriteOptions{}))
+}
+
+func (h *apiHost) WriteEvent(ctx context.Context, event *corev1.Event) error {
+	_, err := h.client.Patch(ctx, kube.Events, event.Namespace, event.Name,
+		types.ApplyPatchType, digest.JSON(event), kube.WriteOptions{Force: true})
+	return err
+}
+
+func versionOf(reply *kube.Object, err error) (string, error) {
+	if err != nil {
+		return "", err
+	}
+	return reply.ResourceVersion, nil
+}

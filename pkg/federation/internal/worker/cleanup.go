@@ -1,0 +1,77 @@
+package worker
+
+import (
+	"context"
+
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/member"
+)
+
+// cleanUp removes what a finished change has left behind.
+func (a *syncAttempt) cleanUp(ctx context.Context) error {
+	due := member.DecideCleanUp(a.snapshot())
+	if due.Pullers {
+		if err := a.deletePullers(ctx, false); err != nil {
+			return err
+		}
+	}
+	if due.Excused {
+		if err := a.clearExcused(ctx); err != nil {
+			return err
+		}
+	}
+	if due.Dependencies {
+		return a.releaseUnneeded(ctx)
+	}
+	return nil
+}
+
+// deletePullers asks the API server for them if live is true, and otherwise only for those that the watch shows.
+func (a *syncAttempt) deletePullers(ctx context.Context, live bool) error {
+	for _, c := range a.known.Copies {
+		ref := member.PullerOf(c.Ref)
+		if !live && a.member.Objects.DaemonSet(ref.Key()) == nil {
+			continue
+		}
+		a.state.forget(a.member.Nodes, ref.Key())
+		object, err := a.member.Objects.Get(ctx, ref, live || a.known.Retry)
+		if step, due := member.DeletePuller(a.known.Owner, object); due {
+			_, err = a.state.writer.Do(ctx, step)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *syncAttempt) clearExcused(ctx context.Context) error {
+	nodeList, err := a.member.Nodes.List(ctx)
+	if err != nil {
+		return err
+	}
+	steps, err := member.ClearExcused(a.snapshot(), nodeList)
+	if err != nil {
+		return err
+	}
+	return a.write(ctx, steps...)
+}
+
+func (a *syncAttempt) releaseUnneeded(ctx context.Context) error {
+	owned, err := a.member.Objects.CachedDependencies(ctx, a.known.Owner, a.known.Assignment.Inputs.Kinds)
+	if err != nil {
+		return err
+	}
+	state, unneeded := member.Unneeded(a.snapshot(), owned, a.config.RemovalGrace)
+	a.state.decided = state
+	for _, cached := range unneeded {
+		object, err := a.member.Objects.Get(ctx, dependency.RefOf(cached), true)
+		if err == nil {
+			err = a.release(ctx, object, false)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

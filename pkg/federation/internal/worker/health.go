@@ -1,0 +1,69 @@
+package worker
+
+import (
+	"context"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+
+	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/health"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/member"
+)
+
+// judge records the health of the copies, or of the base on the host.
+func (a *syncAttempt) judge(ctx context.Context) {
+	policy := member.HealthPolicy(a.snapshot())
+	var verdicts []health.Verdict
+	if base := a.known.Assignment.Base; base != nil {
+		verdicts = append(verdicts, a.check(ctx, base, policy))
+	}
+	for _, c := range a.known.Copies {
+		if c.Ours() {
+			verdicts = append(verdicts, a.check(ctx, c.Object, policy))
+		} else {
+			a.state.forget(a.member.Nodes, c.Ref.Key())
+		}
+	}
+	a.state.decided = member.Judged(a.snapshot(), verdicts)
+}
+
+// check judges one DaemonSet, and deletes the pods that its podOrder replaces next.
+func (a *syncAttempt) check(ctx context.Context, ds *kube.Object, policy health.Policy) health.Verdict {
+	check := health.FromStatus(a.state.health[ds.Key()], ds, policy, a.config.Clock.Now())
+	if !check.State.Watching {
+		a.member.Nodes.Stop(ds.Key())
+	}
+	if check.NeedsPods {
+		if seen, err := a.member.Nodes.Watch(ctx, check.DaemonSet); err != nil {
+			check = check.Retrying(err)
+		} else {
+			check = check.WithPods(seen, a.config.Clock.Now())
+		}
+	}
+	if len(check.Replace) > 0 {
+		deleted, err := a.state.writer.DeletePods(ctx, check.DaemonSet, check.Replace)
+		check = check.Replaced(deleted)
+		if err != nil {
+			check = check.Retrying(err)
+		}
+		if err != nil && !apierrors.IsForbidden(err) {
+			// A pod may be gone all the same, and only a new list is sure to show it.
+			a.member.Nodes.Stop(ds.Key())
+		}
+	}
+	a.state.health[ds.Key()] = check.State
+	return check.Verdict
+}
+
+// forget ends the judging of one DaemonSet.
+func (s *copyState) forget(nodes Nodes, daemonSet types.NamespacedName) {
+	nodes.Stop(daemonSet)
+	delete(s.health, daemonSet)
+}
+
+func (s *copyState) stopWatching(nodes Nodes) {
+	for daemonSet := range s.health {
+		s.forget(nodes, daemonSet)
+	}
+}

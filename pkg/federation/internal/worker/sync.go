@@ -1,0 +1,137 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/golang/glog"
+	"k8s.io/apimachinery/pkg/types"
+
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/apply"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/health"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/member"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
+)
+
+// maxAttempts is how often one sync starts again after losing a race, before it backs off.
+const maxAttempts = 6
+
+// copyState is what one sync of a Propagation in a member hands to the next.
+type copyState struct {
+	key     types.NamespacedName
+	owner   plan.Owner
+	writer  Writer
+	decided member.State
+	health  map[types.NamespacedName]health.State
+}
+
+func (w *Worker) newCopyState(key types.NamespacedName, r *registration) *copyState {
+	return &copyState{
+		key: key, owner: w.owner(key), writer: w.member.Writer(key, r.assigned.Inputs.DaemonSets[0].Namespace),
+		decided: member.State{Installed: r.installed}, health: map[types.NamespacedName]health.State{},
+	}
+}
+
+// syncAttempt is one round of reading, deciding and writing.
+type syncAttempt struct {
+	config *Config
+	member *Member
+	state  *copyState
+	// known is the snapshot, apart from the time and from the state.
+	known member.Snapshot
+}
+
+func (w *Worker) sync(ctx context.Context, state *copyState, assigned assignment.Assignment, changed bool) (err error) {
+	for n := range maxAttempts {
+		state.decided = state.decided.Begin(assigned.Directive)
+		attempt := syncAttempt{config: &w.config, member: &w.member, state: state, known: member.Snapshot{
+			Owner: state.owner, Assignment: assigned, DependencyChanged: changed, Retry: n > 0,
+		}}
+		err = attempt.run(ctx)
+		if !errors.Is(err, apply.ErrStale) {
+			break
+		}
+	}
+	state.decided = state.decided.Finish(err, w.config.Clock.Now())
+	return err
+}
+
+// run gathers, decides and acts. Each action reads what it needs, and takes its decisions, in the same order.
+func (a *syncAttempt) run(ctx context.Context) error {
+	if err := a.gatherCopies(ctx); err != nil {
+		return err
+	}
+
+	decision := member.Decide(a.snapshot())
+	a.state.decided = decision.State
+
+	switch decision.Action {
+	case member.Remove:
+		return a.remove(ctx, decision)
+	case member.JudgeBase:
+		a.judge(ctx)
+		return nil
+	case member.Wait:
+		a.state.stopWatching(a.member.Nodes)
+		return nil
+	case member.Converge:
+		if err := a.converge(ctx, decision); err != nil {
+			return err
+		}
+	case member.Judge:
+		a.judge(ctx)
+	}
+	return a.cleanUp(ctx)
+}
+
+func (a *syncAttempt) snapshot() member.Snapshot {
+	snapshot := a.known
+	snapshot.Now, snapshot.State = a.config.Clock.Now(), a.state.decided
+	return snapshot
+}
+
+func (a *syncAttempt) gatherCopies(ctx context.Context) error {
+	assigned := &a.known.Assignment
+	if assigned.Base != nil {
+		return nil
+	}
+	// A removal cannot be taken back, so it trusts no cache.
+	live := a.known.Retry || assigned.Directive.Remove != ""
+	for _, ref := range assigned.Inputs.DaemonSets {
+		if !live && a.state.decided.Unchecked() && a.member.Objects.Free(ctx, ref.Key()) {
+			a.known.Copies = append(a.known.Copies, member.Copy{Ref: ref})
+			continue
+		}
+		object, err := a.member.Objects.Get(ctx, ref, live)
+		if err != nil {
+			return err
+		}
+		a.known.Copies = append(a.known.Copies, member.NewCopy(a.known.Owner, ref, object))
+	}
+	return nil
+}
+
+// write makes the steps in order, until one fails.
+func (a *syncAttempt) write(ctx context.Context, steps ...plan.Step) error {
+	for _, step := range steps {
+		a.state.decided = a.state.decided.Sending(step)
+		reply, err := a.state.writer.Do(ctx, step)
+		if err != nil {
+			return err
+		}
+		glog.V(1).Infof("Propagation %s in cluster %s: %s %s", a.state.key, a.member.Name, step.Op, step.Ref)
+		if i := slices.Index(a.known.Assignment.Inputs.DaemonSets, step.Ref); i >= 0 {
+			a.known.Copies = slices.Clone(a.known.Copies)
+			a.known.Copies[i] = member.NewCopy(a.known.Owner, step.Ref, reply)
+		}
+		if step.Repair {
+			a.config.Metrics.Repairs.Inc()
+		}
+		if step.Op != plan.Mark || step.Repair {
+			a.config.Host.Wrote(a.state.key, a.member.Name, step.Op)
+		}
+	}
+	return nil
+}
