@@ -23,10 +23,10 @@ type bug struct{ file, right, wrong string }
 var bugs = map[string]bug{
 	// A cluster that is out of sight counts as having passed its wave.
 	"blind-wave": {"pkg/federation/internal/decide/rollout/watch.go",
-		"if c.Unchanged && !part.begun() {", "if c.Evidence.dark() || c.Unchanged && !part.begun() {"},
+		"if c.Unchanged && !part.begun() {", "if c.Evidence.unobserved() || c.Unchanged && !part.begun() {"},
 	// A restart releases the removals that the brake held.
-	"forgetful-brake": {"pkg/federation/internal/propagation/tracker.go",
-		"t.leavers[entry.Name] = entry.Removal", "t.leavers[entry.Name] = v1alpha1.RemovalReleased"},
+	"forgetful-brake": {"pkg/federation/internal/decide/fleet/state.go",
+		"c.removal = entry.Removal", `if entry.Removal != "" { c.removal = v1alpha1.RemovalReleased }`},
 }
 
 func main() {

@@ -31,8 +31,8 @@ const (
 	Broken
 )
 
-func (e Evidence) settled() bool { return e == Healthy || e == Inconclusive }
-func (e Evidence) dark() bool    { return e == Unobserved || e == Unreachable }
+func (e Evidence) settled() bool    { return e == Healthy || e == Inconclusive }
+func (e Evidence) unobserved() bool { return e == Unobserved || e == Unreachable }
 
 // Cluster is the snapshot of one placed cluster.
 type Cluster struct {

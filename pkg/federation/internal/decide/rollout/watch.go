@@ -49,7 +49,7 @@ func (d *decider) overdue(part *Part, progress int) bool {
 }
 
 func (d *decider) deadlineFailure(c Cluster) cause.Cause {
-	if c.Evidence.dark() {
+	if c.Evidence.unobserved() {
 		return cause.New(v1alpha1.ReasonUnreachable, "unreachable for %s after it was sent the revision, which may have cut it off: %s",
 			d.Policy.Deadline, cmp.Or(c.Cause.Message, "no answer"))
 	}
@@ -83,7 +83,7 @@ func (d *decider) count(clusters []Cluster) tally {
 		switch {
 		case part.Step == v1alpha1.StepFailed:
 			t.failed = append(t.failed, c)
-		case c.Paused, part.Step == v1alpha1.StepSkipped && c.Evidence.dark():
+		case c.Paused, part.Step == v1alpha1.StepSkipped && c.Evidence.unobserved():
 			t.skipped++
 		case !part.begun():
 			t.waiting = append(t.waiting, c)

@@ -185,8 +185,8 @@ func (d *decider) start(w *wave, allowed func(Cluster) bool) {
 			switch {
 			case c.Current != current:
 				continue
-			// One that went dark with the revision is never skipped, not even after a retry.
-			case c.Evidence.dark() && !c.Current:
+			// One that was lost from sight with the revision is never skipped, not even after a retry.
+			case c.Evidence.unobserved() && !c.Current:
 				if d.overdue(&part, 0) {
 					part = Part{Step: v1alpha1.StepSkipped}
 				}
