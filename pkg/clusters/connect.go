@@ -13,109 +13,111 @@ import (
 )
 
 const (
-	// answerTimeout is how long a member may take over one small read.
-	answerTimeout = 7 * time.Second
-	// crowdAllowance is added for each member that is connecting. After a restart all
+	// baseProbeTimeout is how long a member may take over one small read.
+	baseProbeTimeout = 7 * time.Second
+	// timeoutPerConnect is added for each member that is connecting. After a restart all
 	// handshakes share the CPUs and end late together, which says nothing about a member.
-	crowdAllowance = 5 * time.Millisecond
+	timeoutPerConnect = 5 * time.Millisecond
 
 	// First attempts to connect start at this rate, so that the TLS handshakes and lists of a large fleet
 	// leave CPU for probes and Lease renewals. A bound on attempts under way could be filled by hung members.
 	connectsPerSecond = 250
 	connectBurst      = 100
 
-	firstReconnect = 50 * time.Millisecond
-	lastReconnect  = 3 * time.Second
-	// A connection that lasted this long resets the delay between attempts.
+	minReconnectDelay = 50 * time.Millisecond
+	maxReconnectDelay = 3 * time.Second
+	// stableAfter is how long a connection must last to reset the reconnect backoff.
 	stableAfter = 5 * time.Second
-	// A duplicate looks again this often, in case its address has come to mean another cluster.
+	// duplicateRecheck is how often a duplicate is probed, in case another cluster now has its address.
 	duplicateRecheck = time.Minute
 )
 
-func (r *Registry) answerTime() time.Duration {
-	return answerTimeout + time.Duration(r.connecting.Load())*crowdAllowance
+func (r *Registry) probeTimeout() time.Duration {
+	return baseProbeTimeout + time.Duration(r.connecting.Load())*timeoutPerConnect
 }
 
-// run is the member's goroutine. When the source changes, the old Connection
+// run is the registration's goroutine. When the source changes, the old Connection
 // serves until the first attempt with the new one ends, so a rotation never
 // shows as an outage.
-func (m *member) run() {
-	defer func() { m.connection.close() }()
-	// Every recorded claim must be known before any is decided.
-	if m.registry.WaitSynced(m.ctx) != nil {
+func (reg *registration) run() {
+	defer func() { reg.connection.close() }()
+	// Every recorded identity must be known before any registration is taken for the original.
+	if reg.registry.WaitSynced(reg.ctx) != nil {
 		return
 	}
-	for m.ctx.Err() == nil {
-		ctx, source := m.currentSource()
+	for reg.ctx.Err() == nil {
+		ctx, source := reg.currentSource()
 		if source != nil {
-			m.serve(ctx, source)
+			reg.stayConnected(ctx, source)
 		}
 		<-ctx.Done()
 	}
 }
 
-// serve keeps the member connected until ctx ends, or returns at once if no retry can help.
-func (m *member) serve(ctx context.Context, source *source) {
-	access, failure := source.access(m.registry.opts.policy())
-	if failure != nil {
-		m.setExpiry(time.Time{})
-		m.disconnected(failure, "")
+// stayConnected keeps the member connected until ctx ends, or returns at once if no retry can help.
+func (reg *registration) stayConnected(ctx context.Context, source *source) {
+	access, cause := source.access(reg.registry.opts.policy())
+	if cause != nil {
+		reg.setExpiry(time.Time{})
+		reg.disconnected(cause, "")
 		return
 	}
-	m.setExpiry(access.Expiry)
-	m.registry.claims.describe(m.claim, access)
+	reg.setExpiry(access.Expiry)
+	reg.registry.identities.setServer(reg.candidate, access)
 
 	// Retries are spread by their backoff. They take no token, or failing members would delay healthy ones.
-	if m.registry.connectLimiter.Wait(ctx) != nil {
+	if reg.registry.connectLimiter.Wait(ctx) != nil {
 		return
 	}
-	for delay := firstReconnect; ; delay = min(2*delay, lastReconnect) {
-		identity, failure := m.connect(ctx, access)
-		if failure == nil {
+	for delay := minReconnectDelay; ; delay = min(2*delay, maxReconnectDelay) {
+		identity, cause := reg.connect(ctx, access)
+		if cause == nil {
 			since := time.Now()
-			if failure = m.monitor(ctx, m.connection); time.Since(since) > stableAfter {
-				delay = firstReconnect
+			cause = reg.monitor(ctx, reg.connection)
+			if time.Since(since) > stableAfter {
+				delay = minReconnectDelay
 			}
 		}
 		if ctx.Err() != nil {
 			return
 		}
-		m.disconnected(failure, identity)
-		if failure.reason == ReasonDuplicate {
-			pause(ctx, duplicateRecheck, m.claim.contested)
+		reg.disconnected(cause, identity)
+		if cause.reason == ReasonDuplicate {
+			sleep(ctx, duplicateRecheck, reg.candidate.recheck)
 		} else {
-			pause(ctx, delay-rand.N(delay/4), nil)
+			sleep(ctx, delay-rand.N(delay/4), nil)
 		}
 	}
 }
 
 // connect publishes a new Connection, or says why not. The identity may be known either way.
-func (m *member) connect(ctx context.Context, access *kubeconfig.Access) (string, *problem) {
-	m.registry.connecting.Add(1)
-	defer m.registry.connecting.Add(-1)
-	conn, err := newConnection(m, access)
+func (reg *registration) connect(ctx context.Context, access *kubeconfig.Access) (string, *notReadyCause) {
+	reg.registry.connecting.Add(1)
+	defer reg.registry.connecting.Add(-1)
+	conn, err := newConnection(reg, access)
 	if err != nil {
-		return "", credentialProblem(err)
+		return "", credentialCause(err)
 	}
-	version, failure := m.establish(ctx, conn)
-	if failure != nil {
+	version, cause := reg.establish(ctx, conn)
+	if cause != nil {
 		conn.close()
-		return conn.identity, failure
+		return conn.identity, cause
 	}
-	m.connected(conn, version)
+	reg.connected(conn, version)
 	return conn.identity, nil
 }
 
-func (m *member) establish(ctx context.Context, conn *Connection) (version string, failure *problem) {
-	var err error
-	if conn.identity, err = conn.probe(ctx); err != nil {
+func (reg *registration) establish(ctx context.Context, conn *Connection) (version string, cause *notReadyCause) {
+	identity, err := conn.probe(ctx)
+	if err != nil {
 		return "", diagnose(err, conn.access, time.Now())
 	}
-	if old := m.connection; old != nil && old.identity != conn.identity {
-		// The claim is about to move, and a duplicate may take the old cluster.
-		m.disconnected(problemf(ReasonConnecting, "the registration now leads to another cluster"), "")
+	conn.identity = identity
+	if old := reg.connection; old != nil && old.identity != conn.identity {
+		// The Connection must end before the identity changes, when a duplicate may take over the old cluster.
+		reg.disconnected(causef(ReasonConnecting, "the registration now leads to another cluster"), "")
 	}
-	if original := m.registry.claims.request(ctx, m.claim, conn.identity); original != "" {
+	if original := reg.registry.identities.resolve(ctx, reg.candidate, conn.identity); original != "" {
 		return "", duplicateOf(original)
 	}
 	if ctx.Err() != nil {
@@ -136,8 +138,8 @@ func (m *member) establish(ctx context.Context, conn *Connection) (version strin
 	return version, nil
 }
 
-func duplicateOf(original string) *problem {
-	return problemf(ReasonDuplicate, "this cluster is already registered as %q; remove one of the two", original)
+func duplicateOf(original string) *notReadyCause {
+	return causef(ReasonDuplicate, "this cluster is already registered as %q; remove one of the two", original)
 }
 
 // probe reads the member's identity. That one request crosses the network,
@@ -146,7 +148,7 @@ func (c *Connection) probe(ctx context.Context) (string, error) {
 	if err := c.access.Authenticate(ctx); err != nil {
 		return "", err
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.member.registry.answerTime())
+	ctx, cancel := context.WithTimeout(ctx, c.registration.registry.probeTimeout())
 	defer cancel()
 	return identify(ctx, c.client)
 }
@@ -164,7 +166,7 @@ func identify(ctx context.Context, client *kube.Client) (string, error) {
 
 // version is "" if the member does not tell, which is no reason to refuse it.
 func (c *Connection) version(ctx context.Context) string {
-	ctx, cancel := context.WithTimeout(ctx, c.member.registry.answerTime())
+	ctx, cancel := context.WithTimeout(ctx, c.registration.registry.probeTimeout())
 	defer cancel()
 	var info struct {
 		GitVersion string `json:"gitVersion"`
@@ -175,8 +177,8 @@ func (c *Connection) version(ctx context.Context) string {
 	return phrase.Line(info.GitVersion, 64)
 }
 
-// pause waits for delay, the end of ctx, or wake, which may be nil.
-func pause(ctx context.Context, delay time.Duration, wake <-chan struct{}) {
+// sleep waits for delay, the end of ctx, or wake, which may be nil.
+func sleep(ctx context.Context, delay time.Duration, wake <-chan struct{}) {
 	timer := time.NewTimer(delay)
 	defer timer.Stop()
 	select {

@@ -30,14 +30,17 @@ func (s slowServer) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 func TestALateAnswerIsATimeoutUnlessAWholeFleetIsConnecting(t *testing.T) {
-	for connecting, want := range map[int64]error{0: context.DeadlineExceeded, 10: context.DeadlineExceeded, maxMembers: nil} {
+	byConnecting := map[int64]error{0: context.DeadlineExceeded, 10: context.DeadlineExceeded, maxMembers: nil}
+	for connecting, want := range byConnecting {
 		synctest.Test(t, func(t *testing.T) {
-			client, err := kube.NewClient(&rest.Config{Host: "https://member.test", Transport: slowServer(13 * time.Second)})
+			config := &rest.Config{Host: "https://member.test", Transport: slowServer(13 * time.Second)}
+			client, err := kube.NewClient(config)
 			if err != nil {
 				t.Fatal(err)
 			}
-			conn := &Connection{member: &member{registry: &Registry{}}, access: &kubeconfig.Access{}, client: client}
-			conn.member.registry.connecting.Store(connecting)
+			reg := &registration{registry: &Registry{}}
+			conn := &Connection{registration: reg, access: &kubeconfig.Access{}, client: client}
+			reg.registry.connecting.Store(connecting)
 			if _, err := conn.probe(t.Context()); !errors.Is(err, want) {
 				t.Errorf("with %d connecting: got %v, want %v", connecting, err, want)
 			}

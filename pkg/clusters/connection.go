@@ -17,14 +17,14 @@ var errDisconnected = errors.New("the connection to the cluster has ended")
 // Connection is the client and the caches of one member, from the moment it is
 // Ready until it fails, changes its credentials or is unregistered.
 type Connection struct {
-	member *member
-	access *kubeconfig.Access
-	link   *kubeconfig.Link
-	client *kube.Client
-	ctx    context.Context
-	cancel context.CancelFunc
+	registration *registration
+	access       *kubeconfig.Access
+	link         *kubeconfig.Link
+	client       *kube.Client
+	ctx          context.Context
+	cancel       context.CancelFunc
 
-	// These are set before the Connection is published.
+	// identity and daemonSets are set before the Connection is published.
 	identity   string
 	daemonSets *kube.Watch[*kube.Object]
 	// watchChanged is signalled when the health of daemonSets changes.
@@ -35,16 +35,16 @@ type Connection struct {
 	watches    map[kube.Resource]*kube.Watch[*kube.Object]
 }
 
-func newConnection(m *member, access *kubeconfig.Access) (*Connection, error) {
-	link, client, err := m.registry.opts.open(access)
+func newConnection(reg *registration, access *kubeconfig.Access) (*Connection, error) {
+	link, client, err := reg.registry.opts.open(access)
 	if err != nil {
 		return nil, err
 	}
 	c := &Connection{
-		member: m, access: access, link: link, client: client,
+		registration: reg, access: access, link: link, client: client,
 		watchChanged: make(chan struct{}, 1), watches: map[kube.Resource]*kube.Watch[*kube.Object]{},
 	}
-	c.ctx, c.cancel = context.WithCancel(m.ctx)
+	c.ctx, c.cancel = context.WithCancel(reg.ctx)
 	return c, nil
 }
 
@@ -101,9 +101,10 @@ func (c *Connection) watch(res kube.Resource, healthChanged func()) *kube.Watch[
 	watch := c.watches[res]
 	if watch == nil {
 		opts := kube.WatchOptions{LabelSelector: managedSelector, HealthChanged: healthChanged}
-		watch = kube.NewWatch(c.client, res, opts, kube.KeepAll, func(_ types.NamespacedName, before, after *kube.Object) {
-			c.member.copyChanged(c, res, before, after)
-		})
+		changed := func(_ types.NamespacedName, before, after *kube.Object) {
+			c.registration.copyChanged(c, res, before, after)
+		}
+		watch = kube.NewWatch(c.client, res, opts, kube.KeepAll, changed)
 		c.watches[res] = watch
 		c.start(watch.Run)
 	}
@@ -115,7 +116,7 @@ func (c *Connection) close() {
 	if c == nil {
 		return
 	}
-	// Under mu, so that no goroutine starts once the wait has begun.
+	// The context is cancelled under mu, so that no goroutine starts once the wait has begun.
 	c.mu.Lock()
 	c.cancel()
 	c.mu.Unlock()

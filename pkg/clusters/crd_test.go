@@ -65,7 +65,8 @@ func TestTheShippedCRDValidatesAsKubeFedsDoes(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	theirs := clusterSchema(t, filepath.Join(strings.TrimSpace(string(dir)), "charts/kubefed/charts/controllermanager/crds/crds.yaml"))
+	const crds = "charts/kubefed/charts/controllermanager/crds/crds.yaml"
+	theirs := clusterSchema(t, filepath.Join(strings.TrimSpace(string(dir)), crds))
 	ours := clusterSchema(t, "../../manifests/crds/core.kubefed.io_kubefedclusters.yaml")
 	if len(ours.Properties) == 0 || !reflect.DeepEqual(ours, theirs) {
 		oursText, _ := yaml.Marshal(ours)

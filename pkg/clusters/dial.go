@@ -41,11 +41,11 @@ func (m *Member) Close() {
 // none of them. A Secret that has no KubeFedCluster yet is a member too.
 func Dial(ctx context.Context, host *kube.Client, opts Options) ([]*Member, error) {
 	opts = opts.withDefaults()
-	registrations := map[string]*fedv1.KubeFedCluster{}
+	fedClusters := map[string]*fedv1.KubeFedCluster{}
 	referenced := map[string]bool{}
 	if err := host.Each(ctx, kube.KubeFedClusters, opts.Namespace, metav1.ListOptions{}, func(o *kube.Object) {
-		registrations[o.Name], _ = decodeRegistration(o)
-		referenced[registrations[o.Name].Spec.SecretRef.Name] = true
+		fedClusters[o.Name], _ = decodeKubeFedCluster(o)
+		referenced[fedClusters[o.Name].Spec.SecretRef.Name] = true
 	}); err != nil {
 		return nil, fmt.Errorf("listing the clusters in %s: %w", opts.Namespace, err)
 	}
@@ -58,40 +58,41 @@ func Dial(ctx context.Context, host *kube.Client, opts Options) ([]*Member, erro
 		return nil, fmt.Errorf("reading the clusters' credentials in %s: %w", opts.Namespace, err)
 	}
 	for name, s := range secrets {
-		if s.registers() && registrations[name] == nil {
-			registrations[name] = keptFor(s, opts.policy())
+		if s.registers() && fedClusters[name] == nil {
+			fedClusters[name] = kubeFedClusterFor(s, opts.policy())
 		}
 	}
 
 	var members []*Member
-	for name, registration := range registrations {
-		s := secrets[registration.Spec.SecretRef.Name]
-		if keptForSecret(registration) {
-			if s = secrets[name]; !s.registers() {
+	for name, fedCluster := range fedClusters {
+		s := secrets[fedCluster.Spec.SecretRef.Name]
+		if ownedBySecret(fedCluster) {
+			s = secrets[name]
+			if !s.registers() {
 				continue
 			}
-			registration.Labels = s.labels
+			fedCluster.Labels = s.labels
 		}
-		if registration.DeletionTimestamp == nil {
-			members = append(members, dialMember(registration, s, opts))
+		if fedCluster.DeletionTimestamp == nil {
+			members = append(members, dialMember(fedCluster, s, opts))
 		}
 	}
 	slices.SortFunc(members, func(a, b *Member) int { return strings.Compare(a.Name, b.Name) })
 	return members, nil
 }
 
-func dialMember(registration *fedv1.KubeFedCluster, s *secret, opts Options) *Member {
+func dialMember(fedCluster *fedv1.KubeFedCluster, s *secret, opts Options) *Member {
 	m := &Member{
-		Name: registration.Name, Labels: registration.Labels, Annotations: userAnnotations(registration.Annotations),
-		Identity: registration.Annotations[IdentityAnnotation],
+		Name: fedCluster.Name, Labels: fedCluster.Labels, Annotations: userAnnotations(fedCluster.Annotations),
+		Identity: fedCluster.Annotations[IdentityAnnotation],
 	}
-	if ready := readyCondition(registration.Status); ptr.Deref(ready.Reason, "") == ReasonDuplicate {
-		m.Duplicate, m.Err = true, problemf(ReasonDuplicate, "%s", ptr.Deref(ready.Message, ""))
+	if ready := readyCondition(fedCluster.Status); ptr.Deref(ready.Reason, "") == ReasonDuplicate {
+		m.Duplicate, m.Err = true, causef(ReasonDuplicate, "%s", ptr.Deref(ready.Message, ""))
 		return m
 	}
-	access, failure := sourceOf(registration, s).access(opts.policy())
-	if failure != nil {
-		m.Err = failure
+	access, cause := sourceOf(fedCluster, s).access(opts.policy())
+	if cause != nil {
+		m.Err = cause
 		return m
 	}
 	m.link, m.Client, m.Err = opts.open(access)

@@ -11,98 +11,99 @@ import (
 	"daemonfleet.io/daemonfleet/internal/kube"
 )
 
-// rivalDelay slows the repair of a status that someone else wrote, so that two
+// statusRepairDelay slows the repair of a status that someone else wrote, so that two
 // controllers on one registry do not spin.
-const rivalDelay = time.Second
+const statusRepairDelay = time.Second
 
-// reference watches the one Secret that a directly written KubeFedCluster
+// secretWatch watches the one Secret that a directly written KubeFedCluster
 // names. The server selects it, so unrelated Secrets never reach the process.
-type reference struct {
+type secretWatch struct {
 	name   string
 	watch  *kube.Watch[*secret]
 	cancel context.CancelFunc
 }
 
-func (r *Registry) registrationChanged(key types.NamespacedName, _, registration *fedv1.KubeFedCluster) {
+func (r *Registry) kubeFedClusterChanged(key types.NamespacedName, _, fedCluster *fedv1.KubeFedCluster) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.requestKeep(key.Name)
-	gone := registration == nil || registration.DeletionTimestamp != nil
-	m := r.members[key.Name]
-	if m != nil && (gone || m.uid != registration.UID) {
-		delete(r.members, key.Name)
-		m.unregister()
-		m = nil
+	r.requestSecretSync(key.Name)
+	gone := fedCluster == nil || fedCluster.DeletionTimestamp != nil
+	reg := r.registrations[key.Name]
+	if reg != nil && (gone || reg.uid != fedCluster.UID) {
+		delete(r.registrations, key.Name)
+		reg.unregister()
+		reg = nil
 	}
 	if gone {
 		return
 	}
-	if m == nil {
-		m = r.addMember(registration)
+	if reg == nil {
+		reg = r.addRegistration(fedCluster)
 	} else {
-		m.setMetadata(registration)
-		r.report(m.name, rivalDelay)
+		reg.setMetadata(fedCluster)
+		r.requestStatusWrite(reg.name, statusRepairDelay)
 	}
-	r.refreshSource(m)
+	r.refreshSource(reg)
 }
 
 func (r *Registry) secretChanged(key types.NamespacedName, _, _ *secret) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.requestKeep(key.Name)
-	if m := r.members[key.Name]; m != nil {
-		r.refreshSource(m)
+	r.requestSecretSync(key.Name)
+	if reg := r.registrations[key.Name]; reg != nil {
+		r.refreshSource(reg)
 	}
 }
 
-func (r *Registry) addMember(registration *fedv1.KubeFedCluster) *member {
-	m := &member{
-		registry: r, name: registration.Name, uid: registration.UID,
-		claim: r.claims.enter(registration.Name, registration.CreationTimestamp.Time, registration.Annotations[IdentityAnnotation]),
+func (r *Registry) addRegistration(fedCluster *fedv1.KubeFedCluster) *registration {
+	recorded := fedCluster.Annotations[IdentityAnnotation]
+	reg := &registration{
+		registry: r, name: fedCluster.Name, uid: fedCluster.UID,
+		candidate: r.identities.add(fedCluster.Name, fedCluster.CreationTimestamp.Time, recorded),
 	}
-	m.ctx, m.cancel = context.WithCancel(r.life)
-	r.members[m.name] = m
-	r.noteGrowth()
-	m.register(registration)
-	r.goroutines.Go(m.run)
-	return m
+	reg.ctx, reg.cancel = context.WithCancel(r.ctx)
+	r.registrations[reg.name] = reg
+	r.warnOverLimit()
+	reg.register(fedCluster)
+	r.goroutines.Go(reg.run)
+	return reg
 }
 
-// refreshSource gives a member its current credentials. It needs mu.
-func (r *Registry) refreshSource(m *member) {
-	registration, ok := r.registrations.Get(r.key(m.name))
-	if !ok || registration.UID != m.uid || m.ctx.Err() != nil {
+// refreshSource gives a registration its current credentials. The caller holds r.mu.
+func (r *Registry) refreshSource(reg *registration) {
+	fedCluster, ok := r.fedClusters.Get(r.key(reg.name))
+	if !ok || fedCluster.UID != reg.uid || reg.ctx.Err() != nil {
 		return
 	}
-	if keptForSecret(registration) {
-		r.refer(m, "")
-		s, _ := r.secrets.Get(r.key(m.name))
-		m.setSource(sourceOf(registration, s))
+	if ownedBySecret(fedCluster) {
+		r.watchSecret(reg, "")
+		s, _ := r.secrets.Get(r.key(reg.name))
+		reg.setSource(sourceOf(fedCluster, s))
 		return
 	}
-	r.refer(m, registration.Spec.SecretRef.Name)
-	switch ref := m.reference; {
-	case ref == nil:
-		m.setSource(sourceOf(registration, nil))
-	case ref.watch.Synced():
-		s, _ := ref.watch.Get(r.key(ref.name))
-		m.setSource(sourceOf(registration, s))
+	r.watchSecret(reg, fedCluster.Spec.SecretRef.Name)
+	switch watched := reg.secretWatch; {
+	case watched == nil:
+		reg.setSource(sourceOf(fedCluster, nil))
+	case watched.watch.Synced():
+		s, _ := watched.watch.Get(r.key(watched.name))
+		reg.setSource(sourceOf(fedCluster, s))
 	default:
-		if err := ref.watch.Err(); err != nil {
-			cause := varying.ReplaceAllString(err.Error(), "")
-			m.setSource(&source{problem: problemf(reasonSecretUnreadable, "cannot read the Secret %q: %s", ref.name, cause)})
+		if err := watched.watch.Err(); err != nil {
+			text := volatileText.ReplaceAllString(err.Error(), "")
+			reg.setSource(unusableSource(reasonSecretUnreadable, "cannot read the Secret %q: %s", watched.name, text))
 		}
 	}
 }
 
-// refer points a member's reference at a Secret, or at none. It needs mu.
-func (r *Registry) refer(m *member, name string) {
-	if ref := m.reference; ref != nil {
-		if ref.name == name {
+// watchSecret makes a registration watch the named Secret, or none if name is empty. The caller holds r.mu.
+func (r *Registry) watchSecret(reg *registration, name string) {
+	if watched := reg.secretWatch; watched != nil {
+		if watched.name == name {
 			return
 		}
-		ref.cancel()
-		m.reference = nil
+		watched.cancel()
+		reg.secretWatch = nil
 	}
 	if name == "" {
 		return
@@ -110,7 +111,7 @@ func (r *Registry) refer(m *member, name string) {
 	refresh := func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.refreshSource(m)
+		r.refreshSource(reg)
 	}
 	watch := kube.NewWatch(r.host, kube.Secrets, kube.WatchOptions{
 		Namespace:     r.opts.Namespace,
@@ -118,25 +119,25 @@ func (r *Registry) refer(m *member, name string) {
 		// An empty first list changes no object, and shows only here.
 		HealthChanged: refresh,
 	}, decodeSecret, func(types.NamespacedName, *secret, *secret) { refresh() })
-	ctx, cancel := context.WithCancel(m.ctx)
-	m.reference = &reference{name, watch, cancel}
+	ctx, cancel := context.WithCancel(reg.ctx)
+	reg.secretWatch = &secretWatch{name, watch, cancel}
 	r.goroutines.Go(func() { watch.Run(ctx) })
 }
 
-func (r *Registry) requestKeep(name string) {
+func (r *Registry) requestSecretSync(name string) {
 	if !r.opts.ReadOnly {
-		r.keeper.Deliver(name)
+		r.secretSyncer.Deliver(name)
 	}
 }
 
-func (r *Registry) report(name string, delay time.Duration) {
+func (r *Registry) requestStatusWrite(name string, delay time.Duration) {
 	if !r.opts.ReadOnly {
-		r.reporter.DeliverAfter(name, delay)
+		r.statusWriter.DeliverAfter(name, delay)
 	}
 }
 
-func (r *Registry) member(name string) *member {
+func (r *Registry) registration(name string) *registration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.members[name]
+	return r.registrations[name]
 }

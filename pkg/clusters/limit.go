@@ -7,7 +7,7 @@ import (
 )
 
 // maxMembers is the largest fleet that docs/performance.md has good figures for.
-// More are served all the same: to drop one would be worse than to be slow.
+// A larger one is still served, since dropping a member would be worse than being slow.
 const maxMembers = 2000
 
 // SizeWarning says what is wrong with a registry of so many members, or is empty.
@@ -15,13 +15,14 @@ func SizeWarning(members int) string {
 	if members <= maxMembers {
 		return ""
 	}
-	return fmt.Sprintf("The registry has more than %d clusters, the most that one controller supports. All are still served, "+
-		"but changes and restarts are slower. Split the fleet between hosts or registry namespaces.", maxMembers)
+	return fmt.Sprintf("The registry has more than %d clusters, the most that one controller supports. "+
+		"All are still served, but changes and restarts are slower. "+
+		"Split the fleet between hosts or registry namespaces.", maxMembers)
 }
 
-// noteGrowth needs mu. It warns each time the registry grows past the limit.
-func (r *Registry) noteGrowth() {
-	if warning := SizeWarning(len(r.members)); warning != "" && SizeWarning(len(r.members)-1) == "" {
-		glog.Warning(warning)
+// warnOverLimit warns each time the registry grows past the limit. The caller holds r.mu.
+func (r *Registry) warnOverLimit() {
+	if len(r.registrations) == maxMembers+1 {
+		glog.Warning(SizeWarning(len(r.registrations)))
 	}
 }

@@ -10,12 +10,12 @@ import (
 )
 
 const (
-	// A hung member is noticed after at most probeInterval plus answerTime.
+	// A hung member is noticed after at most probeInterval plus probeTimeout.
 	probeInterval = 8 * time.Second
-	// Probes are rounded to slots, so that a large fleet wakes the process a
+	// probeSlot rounds the times of probes, so that a large fleet wakes the process a
 	// few times a second and not once per member.
 	probeSlot = 500 * time.Millisecond
-	// A probe that fails quickly is tried this often before the member is given up.
+	// probeAttempts is how often a probe that fails quickly is tried before the member is not Ready.
 	probeAttempts = 3
 	probeRetry    = 150 * time.Millisecond
 	// watchGrace is how long a failed watch has to recover by itself.
@@ -24,8 +24,8 @@ const (
 	versionInterval = 5 * time.Minute
 )
 
-// monitor returns when conn should be given up, or with nil when ctx ends.
-func (m *member) monitor(ctx context.Context, conn *Connection) *problem {
+// monitor probes a connected member. It returns why conn must be closed, or nil when ctx ends.
+func (reg *registration) monitor(ctx context.Context, conn *Connection) *notReadyCause {
 	probeDue := time.NewTimer(untilSlot(probeInterval/2 + rand.N(probeInterval/2)))
 	defer probeDue.Stop()
 	var graceOver <-chan time.Time
@@ -34,8 +34,8 @@ func (m *member) monitor(ctx context.Context, conn *Connection) *problem {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-m.claim.contested:
-			if original := m.registry.claims.rival(m.claim); original != "" {
+		case <-reg.candidate.recheck:
+			if original := reg.registry.identities.decide(reg.candidate); original != "" {
 				return duplicateOf(original)
 			}
 		case <-conn.watchChanged:
@@ -48,18 +48,18 @@ func (m *member) monitor(ctx context.Context, conn *Connection) *problem {
 			graceOver = nil
 			if err := conn.daemonSets.Err(); err != nil {
 				// If the whole member is down, that is the better explanation.
-				if failure := conn.check(ctx); failure != nil {
-					return failure
+				if cause := conn.check(ctx); cause != nil {
+					return cause
 				}
 				return diagnoseWatch(err, conn.access, time.Now())
 			}
 		case <-probeDue.C:
-			if failure := conn.check(ctx); failure != nil {
-				return failure
+			if cause := conn.check(ctx); cause != nil {
+				return cause
 			}
 			if time.Since(versionRead) > versionInterval {
 				versionRead = time.Now()
-				m.setVersion(conn.version(ctx))
+				reg.setVersion(conn.version(ctx))
 			}
 			probeDue.Reset(untilSlot(probeInterval))
 		}
@@ -70,19 +70,19 @@ func untilSlot(delay time.Duration) time.Duration {
 	return time.Until(time.Now().Add(delay).Round(probeSlot))
 }
 
-// check probes a connected member. It forgives a brief error, because giving
-// up cancels the member's writes and costs a list.
-func (c *Connection) check(ctx context.Context) *problem {
+// check probes a connected member. It retries a quick error, because closing
+// the Connection cancels the member's writes and costs a list.
+func (c *Connection) check(ctx context.Context) *notReadyCause {
 	for attempt := 1; ; attempt++ {
 		identity, err := c.probe(ctx)
 		switch {
 		case err == nil && identity != c.identity:
-			return problemf(ReasonConnecting, "another cluster now answers at %s", c.access.Server)
+			return causef(ReasonConnecting, "another cluster now answers at %s", c.access.Server)
 		case err == nil, apierrors.IsTooManyRequests(err):
 			return nil
 		case attempt == probeAttempts, errors.Is(err, context.DeadlineExceeded), ctx.Err() != nil:
 			return diagnose(err, c.access, time.Now())
 		}
-		pause(ctx, probeRetry, nil)
+		sleep(ctx, probeRetry, nil)
 	}
 }

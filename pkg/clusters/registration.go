@@ -1,70 +1,185 @@
 package clusters
 
 import (
-	"encoding/json"
-	"maps"
+	"context"
+	"sync"
+	"time"
 
 	"github.com/golang/glog"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	fedv1 "sigs.k8s.io/kubefed/pkg/apis/core/v1beta1"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
-	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 )
 
-// keptForSecret reports whether the controller made a KubeFedCluster for the
-// Secret of the same name, whose labels it then follows.
-func keptForSecret(kubeFedCluster metav1.Object) bool {
-	owner := metav1.GetControllerOfNoCopy(kubeFedCluster)
-	return owner != nil && owner.APIVersion == "v1" && owner.Kind == kube.Secrets.Kind && owner.Name == kubeFedCluster.GetName()
+// registration is the state of one KubeFedCluster, from its creation to its deletion. The host's event
+// handlers and its own goroutine, which connects to the member, both publish the Cluster through it.
+type registration struct {
+	registry  *Registry
+	name      string
+	uid       types.UID
+	candidate *candidate
+	ctx       context.Context // ends with the registration
+	cancel    context.CancelFunc
+
+	// secretWatch is guarded by Registry.mu.
+	secretWatch *secretWatch
+	// connection is used only by the registration's goroutine.
+	connection *Connection
+
+	// mu is held while observers run, which keeps their calls in order.
+	mu           sync.Mutex
+	cluster      *Cluster // nil after unregister
+	version      string
+	expiry       time.Time
+	source       *source            // nil until the Secret has been read
+	cancelSource context.CancelFunc // ends the goroutine's work on source
 }
 
-func decodeRegistration(o *kube.Object) (*fedv1.KubeFedCluster, bool) {
-	registration, err := kube.As[fedv1.KubeFedCluster](o)
-	if err != nil {
-		// It stays registered, with a spec that is reported as invalid.
-		glog.Warningf("Cluster %s: %q", o.Name, err)
-		return &fedv1.KubeFedCluster{ObjectMeta: o.ObjectMeta}, true
+func (reg *registration) register(fedCluster *fedv1.KubeFedCluster) {
+	reg.mu.Lock()
+	defer reg.mu.Unlock()
+	cluster := &Cluster{
+		Name: reg.name, Labels: fedCluster.Labels, Annotations: userAnnotations(fedCluster.Annotations),
+		Reason: ReasonConnecting, Message: "the first attempt to connect is under way",
 	}
-	return registration, true
+	reg.setIdentity(cluster, fedCluster.Annotations[IdentityAnnotation])
+	reg.publish(cluster)
 }
 
-// userAnnotations leaves out bookkeeping, whose changes mean nothing to observers.
-func userAnnotations(all map[string]string) map[string]string {
-	annotations := maps.Clone(all)
-	delete(annotations, IdentityAnnotation)
-	delete(annotations, corev1.LastAppliedConfigAnnotation)
-	return annotations
+func (reg *registration) unregister() {
+	reg.cancel()
+	reg.mu.Lock()
+	reg.publish(nil)
+	reg.mu.Unlock()
+	// The candidate goes last, so that a duplicate takes over only from an ended Connection.
+	reg.registry.identities.remove(reg.candidate)
+	glog.Infof("Cluster %s is unregistered", reg.name)
 }
 
-// secret is all that is held of a Secret.
-type secret struct {
-	name        string
-	uid         types.UID
-	labels      map[string]string
-	terminating bool
-	data        secretData
+func (reg *registration) setMetadata(fedCluster *fedv1.KubeFedCluster) {
+	reg.registry.identities.record(reg.candidate, fedCluster.Annotations[IdentityAnnotation])
+	reg.update(func(c *Cluster) {
+		c.Labels, c.Annotations = fedCluster.Labels, userAnnotations(fedCluster.Annotations)
+	})
 }
 
-// secretData has a nil field for a missing key, and an empty one for an empty key.
-type secretData struct {
-	Token, Kubeconfig, Value []byte
+func (reg *registration) setSource(s *source) {
+	reg.mu.Lock()
+	defer reg.mu.Unlock()
+	if reg.source.equal(s) {
+		return
+	}
+	reg.source = s
+	if reg.cancelSource != nil {
+		reg.cancelSource()
+	}
 }
 
-func decodeSecret(o *kube.Object) (*secret, bool) {
-	var data map[string][]byte
-	// Data that a server cannot have stored reads as a Secret without keys.
-	_ = json.Unmarshal(o.Field("data"), &data)
-	return &secret{
-		name: o.Name, uid: o.UID, labels: o.Labels, terminating: o.DeletionTimestamp != nil,
-		data: secretData{Token: data["token"], Kubeconfig: data["kubeconfig"], Value: data["value"]},
-	}, true
+// currentSource returns the source, and a context that ends when it is replaced.
+func (reg *registration) currentSource() (context.Context, *source) {
+	reg.mu.Lock()
+	defer reg.mu.Unlock()
+	var ctx context.Context
+	ctx, reg.cancelSource = context.WithCancel(reg.ctx)
+	return ctx, reg.source
 }
 
-// registers is false for a Secret that is being deleted: the garbage collector
-// is then removing or orphaning its KubeFedCluster, and must not be fought.
-func (s *secret) registers() bool {
-	return s != nil && !s.terminating && s.labels[v1alpha1.LabelCluster] == "true"
+func (reg *registration) setExpiry(expiry time.Time) {
+	reg.mu.Lock()
+	defer reg.mu.Unlock()
+	reg.expiry = expiry
+}
+
+func (reg *registration) setVersion(version string) {
+	reg.mu.Lock()
+	defer reg.mu.Unlock()
+	if version != "" && version != reg.version {
+		reg.version = version
+		reg.registry.requestStatusWrite(reg.name, 0)
+	}
+}
+
+func (reg *registration) state() (cluster *Cluster, version string, expiry time.Time) {
+	reg.mu.Lock()
+	defer reg.mu.Unlock()
+	return reg.cluster, reg.version, reg.expiry
+}
+
+func (reg *registration) setIdentity(c *Cluster, identity string) {
+	if identity != "" {
+		c.Identity, c.IsHost = identity, identity == reg.registry.HostIdentity()
+	}
+}
+
+// connected makes conn the member's Connection, once the last one has ended.
+func (reg *registration) connected(conn *Connection, version string) {
+	reg.connection.close()
+	reg.connection = conn
+	reg.setVersion(version)
+	reg.update(func(c *Cluster) {
+		reg.setIdentity(c, conn.identity)
+		c.Probed, c.Connection = true, conn
+		c.Reason, c.Message = ReasonReady, "the API server answers and its DaemonSets are watched"
+	})
+}
+
+// disconnected publishes why the member is not Ready. identity is empty unless the member has just reported it.
+func (reg *registration) disconnected(cause *notReadyCause, identity string) {
+	reg.registry.identities.failed(reg.candidate)
+	reg.update(func(c *Cluster) {
+		reg.setIdentity(c, identity)
+		c.Probed, c.Connection, c.Reason, c.Message = true, nil, cause.reason, cause.message
+	})
+	reg.connection.close()
+	reg.connection = nil
+}
+
+func (reg *registration) update(change func(*Cluster)) {
+	reg.mu.Lock()
+	defer reg.mu.Unlock()
+	if reg.ctx.Err() != nil {
+		return
+	}
+	before, after := reg.cluster, *reg.cluster
+	change(&after)
+	if after.equal(before) {
+		return
+	}
+	reg.publish(&after)
+	switch conn := after.Connection; {
+	case conn != nil && conn != before.Connection:
+		glog.Infof("Cluster %s is ready at %s", reg.name, conn.access.Server)
+		for _, daemonSet := range conn.daemonSets.List() {
+			reg.notifyCopyChanged(kube.DaemonSets, nil, daemonSet)
+		}
+	case conn == nil && after.Message != before.Message:
+		glog.Warningf("Cluster %s is not ready: %s: %s", reg.name, after.Reason, after.Message)
+	}
+	reg.registry.requestStatusWrite(reg.name, 0)
+}
+
+// publish stores a Cluster and tells the observers. The caller holds reg.mu.
+func (reg *registration) publish(after *Cluster) {
+	before := reg.cluster
+	reg.cluster = after
+	reg.registry.snapshot.set(reg.name, after)
+	for _, observer := range reg.registry.observers {
+		observer.ClusterChanged(before, after)
+	}
+}
+
+func (reg *registration) copyChanged(from *Connection, res kube.Resource, before, after *kube.Object) {
+	reg.mu.Lock()
+	defer reg.mu.Unlock()
+	if reg.cluster != nil && reg.cluster.Connection == from {
+		reg.notifyCopyChanged(res, before, after)
+	}
+}
+
+// notifyCopyChanged tells the observers of a managed object. The caller holds reg.mu.
+func (reg *registration) notifyCopyChanged(res kube.Resource, before, after *kube.Object) {
+	for _, observer := range reg.registry.observers {
+		observer.CopyChanged(reg.name, res, before, after)
+	}
 }

@@ -27,25 +27,25 @@ type Registry struct {
 	host      *kube.Client
 	observers []Observer
 
-	hostIdentity  atomic.Pointer[string]
-	registrations *kube.Watch[*fedv1.KubeFedCluster]
-	// secrets holds only those with v1alpha1.LabelCluster; see reference for the others.
+	hostIdentity atomic.Pointer[string]
+	fedClusters  *kube.Watch[*fedv1.KubeFedCluster]
+	// secrets holds only those with v1alpha1.LabelCluster; see secretWatch for the others.
 	secrets *kube.Watch[*secret]
 	synced  chan struct{}
 
-	// keeper maintains the KubeFedClusters of Secrets, and reporter their status.
-	keeper, reporter *deliverer.Deliverer[string]
-	claims           *claims
-	snapshot         snapshot
-	goroutines       sync.WaitGroup
+	// secretSyncer maintains the KubeFedClusters of Secrets, and statusWriter the status of all.
+	secretSyncer, statusWriter *deliverer.Deliverer[string]
+	identities                 *identities
+	snapshot                   snapshot
+	goroutines                 sync.WaitGroup
 	// connecting counts the attempts to connect that are under way.
 	connecting     atomic.Int64
 	connectLimiter *rate.Limiter
 
-	// mu orders the host's events. It comes before member.mu.
-	mu      sync.Mutex
-	life    context.Context // that of Run
-	members map[string]*member
+	// mu orders the host's events. It is locked before any registration.mu.
+	mu            sync.Mutex
+	ctx           context.Context // the one given to Run
+	registrations map[string]*registration
 }
 
 // New makes no request until Run.
@@ -57,14 +57,15 @@ func New(host *rest.Config, opts Options) (*Registry, error) {
 	opts = opts.withDefaults()
 	writers := deliverer.Options{Workers: 8, BaseDelay: 20 * time.Millisecond, MaxDelay: 5 * time.Second}
 	r := &Registry{
-		opts: opts, host: client, synced: make(chan struct{}), claims: newClaims(), members: map[string]*member{},
-		keeper: deliverer.New[string](writers), reporter: deliverer.New[string](writers),
+		opts: opts, host: client, synced: make(chan struct{}),
+		identities: newIdentities(), registrations: map[string]*registration{},
+		secretSyncer: deliverer.New[string](writers), statusWriter: deliverer.New[string](writers),
 		connectLimiter: rate.NewLimiter(connectsPerSecond, connectBurst),
 	}
-	r.registrations = kube.NewWatch(client, kube.KubeFedClusters, kube.WatchOptions{
+	r.fedClusters = kube.NewWatch(client, kube.KubeFedClusters, kube.WatchOptions{
 		Namespace:     opts.Namespace,
-		HealthChanged: logFailures(kube.KubeFedClusters, func() error { return r.registrations.Err() }),
-	}, decodeRegistration, r.registrationChanged)
+		HealthChanged: logFailures(kube.KubeFedClusters, func() error { return r.fedClusters.Err() }),
+	}, decodeKubeFedCluster, r.kubeFedClusterChanged)
 	r.secrets = kube.NewWatch(client, kube.Secrets, kube.WatchOptions{
 		Namespace: opts.Namespace, LabelSelector: v1alpha1.LabelCluster + "=true",
 		HealthChanged: logFailures(kube.Secrets, func() error { return r.secrets.Err() }),
@@ -85,19 +86,19 @@ func (r *Registry) Observe(observer Observer) { r.observers = append(r.observers
 // Observers hear nothing of the shutdown, which unregisters no cluster.
 func (r *Registry) Run(ctx context.Context) error {
 	defer r.goroutines.Wait()
-	r.life = ctx
+	r.ctx = ctx
 	if !r.identifyHost(ctx) {
 		return nil
 	}
 	// Secrets come first, so that no registration seems to lack its own.
 	r.goroutines.Go(func() { r.secrets.Run(ctx) })
 	if r.secrets.WaitSynced(ctx) == nil {
-		r.goroutines.Go(func() { r.registrations.Run(ctx) })
+		r.goroutines.Go(func() { r.fedClusters.Run(ctx) })
 	}
-	if r.registrations.WaitSynced(ctx) == nil {
+	if r.fedClusters.WaitSynced(ctx) == nil {
 		close(r.synced)
-		r.goroutines.Go(func() { r.keeper.Run(ctx, logged("keeping its KubeFedCluster", r.keep)) })
-		r.reporter.Run(ctx, logged("writing its status", r.writeStatus))
+		r.goroutines.Go(func() { r.secretSyncer.Run(ctx, logged("keeping its KubeFedCluster", r.syncSecret)) })
+		r.statusWriter.Run(ctx, logged("writing its status", r.writeStatus))
 	}
 	return nil
 }
@@ -130,7 +131,9 @@ func (r *Registry) Clusters() []*Cluster { return r.snapshot.all() }
 
 // Arriving reports whether a Secret registers a cluster that Clusters does not hold yet.
 func (r *Registry) Arriving() bool {
-	return slices.ContainsFunc(r.secrets.List(), func(s *secret) bool { return s.registers() && r.Cluster(s.name) == nil })
+	return slices.ContainsFunc(r.secrets.List(), func(s *secret) bool {
+		return s.registers() && r.Cluster(s.name) == nil
+	})
 }
 
 // Cluster returns nil for a name that is not registered.
@@ -139,15 +142,16 @@ func (r *Registry) Cluster(name string) *Cluster { return r.snapshot.get(name) }
 func (r *Registry) identifyHost(ctx context.Context) bool {
 	var err error
 	logFailure := logFailures(kube.Namespaces, func() error { return err })
-	for delay := firstReconnect; ctx.Err() == nil; delay = min(2*delay, lastReconnect) {
+	for delay := minReconnectDelay; ctx.Err() == nil; delay = min(2*delay, maxReconnectDelay) {
 		var identity string
-		if identity, err = identify(ctx, r.host); err == nil {
+		identity, err = identify(ctx, r.host)
+		if err == nil {
 			r.hostIdentity.Store(&identity)
 			return true
 		}
 		if ctx.Err() == nil {
 			logFailure()
-			pause(ctx, delay, nil)
+			sleep(ctx, delay, nil)
 		}
 	}
 	return false
@@ -157,7 +161,7 @@ func (r *Registry) key(name string) types.NamespacedName {
 	return types.NamespacedName{Namespace: r.opts.Namespace, Name: name}
 }
 
-// logFailures returns a function that logs the current failure if it is news.
+// logFailures returns a function that logs the current error if it differs from the last.
 func logFailures(res kube.Resource, current func() error) func() {
 	var mu sync.Mutex
 	var last string
@@ -166,7 +170,7 @@ func logFailures(res kube.Resource, current func() error) func() {
 		defer mu.Unlock()
 		var text string
 		if err := current(); err != nil {
-			text = phrase.Line(varying.ReplaceAllString(err.Error(), ""), maxMessageBytes)
+			text = phrase.Line(volatileText.ReplaceAllString(err.Error(), ""), maxMessageBytes)
 			if res == kube.KubeFedClusters && apierrors.IsNotFound(err) {
 				text = "the CRD is not installed; run `daemonfleet install --crds-only`"
 			}
@@ -182,7 +186,8 @@ func logFailures(res kube.Resource, current func() error) func() {
 func logged(doing string, handle func(context.Context, string) error) func(context.Context, string) error {
 	return func(ctx context.Context, name string) error {
 		err := handle(ctx, name)
-		if err != nil && ctx.Err() == nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && !kube.IsAbsent(err) {
+		staleCache := apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || kube.IsAbsent(err)
+		if err != nil && ctx.Err() == nil && !staleCache {
 			glog.Warningf("Cluster %s: %s: %s", name, doing, phrase.Line(err.Error(), maxMessageBytes))
 		}
 		return err

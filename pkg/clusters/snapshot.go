@@ -11,13 +11,13 @@ import (
 type snapshot struct {
 	mu       sync.Mutex
 	clusters []*Cluster
-	lent     bool // a caller may hold clusters
+	shared   bool // a caller of all may still hold the slice
 }
 
 func (s *snapshot) all() []*Cluster {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.lent = true
+	s.shared = true
 	return slices.Clip(s.clusters)
 }
 
@@ -34,8 +34,8 @@ func (s *snapshot) get(name string) *Cluster {
 func (s *snapshot) set(name string, cluster *Cluster) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.lent {
-		s.clusters, s.lent = slices.Clone(s.clusters), false
+	if s.shared {
+		s.clusters, s.shared = slices.Clone(s.clusters), false
 	}
 	switch i, found := s.find(name); {
 	case found && cluster == nil:
@@ -48,5 +48,7 @@ func (s *snapshot) set(name string, cluster *Cluster) {
 }
 
 func (s *snapshot) find(name string) (int, bool) {
-	return slices.BinarySearchFunc(s.clusters, name, func(c *Cluster, name string) int { return strings.Compare(c.Name, name) })
+	return slices.BinarySearchFunc(s.clusters, name, func(c *Cluster, name string) int {
+		return strings.Compare(c.Name, name)
+	})
 }

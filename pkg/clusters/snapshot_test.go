@@ -11,7 +11,7 @@ import (
 func TestASnapshotIsSortedAndNeverChanges(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var s snapshot
-		var lent, copies [][]*Cluster
+		var shared, copies [][]*Cluster
 		model := map[string]*Cluster{}
 		names := rapid.SampledFrom([]string{"a", "b", "c", "d"})
 		t.Repeat(map[string]func(*rapid.T){
@@ -30,11 +30,11 @@ func TestASnapshotIsSortedAndNeverChanges(t *testing.T) {
 				for _, name := range slices.Sorted(maps.Keys(model)) {
 					want = append(want, model[name])
 				}
-				lent, copies = append(lent, s.all()), append(copies, want)
+				shared, copies = append(shared, s.all()), append(copies, want)
 			},
 			"": func(t *rapid.T) {
-				if !slices.EqualFunc(lent, copies, slices.Equal) || s.get("b") != model["b"] {
-					t.Fatalf("got %v, want %v", lent, copies)
+				if !slices.EqualFunc(shared, copies, slices.Equal) || s.get("b") != model["b"] {
+					t.Fatalf("got %v, want %v", shared, copies)
 				}
 			},
 		})

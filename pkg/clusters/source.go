@@ -10,32 +10,33 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 )
 
-// source is everything that a connection is made from, and nothing else: a
-// member reconnects exactly when its source changes. One of problem,
-// kubeconfig and token is set.
+// source is the credentials and address that a Connection is made from, and nothing else: a
+// registration reconnects exactly when its source changes. One of cause, kubeconfig and token is set.
 type source struct {
-	problem    *problem
+	cause      *notReadyCause
 	kubeconfig []byte
 	token      []byte
 	spec       fedv1.KubeFedClusterSpec // only beside token
 }
 
 // sourceOf chooses the credentials of a registration. s is nil if its Secret does not exist.
-func sourceOf(registration *fedv1.KubeFedCluster, s *secret) *source {
-	name := registration.Spec.SecretRef.Name
-	if keptForSecret(registration) {
+func sourceOf(fedCluster *fedv1.KubeFedCluster, s *secret) *source {
+	name := fedCluster.Spec.SecretRef.Name
+	if ownedBySecret(fedCluster) {
 		if s == nil {
-			return &source{problem: problemf(reasonSecretMissing, "the Secret %q is gone, or has lost the label %s", registration.Name, v1alpha1.LabelCluster)}
+			return unusableSource(reasonSecretMissing, "the Secret %q is gone, or has lost the label %s",
+				fedCluster.Name, v1alpha1.LabelCluster)
 		}
 		return kubeconfigSource(s, `"kubeconfig" or "value"`)
 	}
 	switch {
 	case name == "":
-		return &source{problem: problemf(kubeconfig.ReasonInvalidSpec, "spec.secretRef.name is empty")}
+		return unusableSource(kubeconfig.ReasonInvalidSpec, "spec.secretRef.name is empty")
 	case s == nil:
-		return &source{problem: problemf(reasonSecretMissing, "the Secret %q does not exist in the namespace %s", name, registration.Namespace)}
+		return unusableSource(reasonSecretMissing, "the Secret %q does not exist in the namespace %s",
+			name, fedCluster.Namespace)
 	case !blank(s.data.Token):
-		return &source{token: s.data.Token, spec: registration.Spec}
+		return &source{token: s.data.Token, spec: fedCluster.Spec}
 	case s.data.Token != nil && s.data.Kubeconfig == nil && s.data.Value == nil:
 		return emptyKey(s, "token")
 	}
@@ -53,29 +54,33 @@ func kubeconfigSource(s *secret, keys string) *source {
 	case s.data.Value != nil:
 		return emptyKey(s, "value")
 	}
-	return &source{problem: problemf(reasonCredentialMissing, "the Secret %q has no key %s", s.name, keys)}
+	return unusableSource(reasonCredentialMissing, "the Secret %q has no key %s", s.name, keys)
+}
+
+func unusableSource(reason, format string, args ...any) *source {
+	return &source{cause: causef(reason, format, args...)}
 }
 
 func emptyKey(s *secret, key string) *source {
-	return &source{problem: problemf(reasonCredentialMissing, "the key %q of the Secret %q is empty", key, s.name)}
+	return unusableSource(reasonCredentialMissing, "the key %q of the Secret %q is empty", key, s.name)
 }
 
 func blank(value []byte) bool { return len(bytes.TrimSpace(value)) == 0 }
 
 func (s *source) equal(other *source) bool { return reflect.DeepEqual(s, other) }
 
-func (s *source) access(policy kubeconfig.Policy) (access *kubeconfig.Access, failure *problem) {
+func (s *source) access(policy kubeconfig.Policy) (access *kubeconfig.Access, cause *notReadyCause) {
 	var err error
 	switch {
-	case s.problem != nil:
-		return nil, s.problem
+	case s.cause != nil:
+		return nil, s.cause
 	case s.token != nil:
 		access, err = kubeconfig.FromToken(s.spec, s.token)
 	default:
 		access, err = kubeconfig.Parse(s.kubeconfig, policy)
 	}
 	if err != nil {
-		return nil, credentialProblem(err)
+		return nil, credentialCause(err)
 	}
 	return access, nil
 }

@@ -16,7 +16,8 @@ import (
 const marker = "s3cr3t-marker"
 
 func kubeconfigFor(host, user string) string {
-	return "clusters: [{name: c, cluster: {server: https://" + host + "}}]\nusers: [{name: u, user: {" + user + "}}]\n" +
+	return "clusters: [{name: c, cluster: {server: https://" + host + "}}]\n" +
+		"users: [{name: u, user: {" + user + "}}]\n" +
 		"contexts: [{name: x, context: {cluster: c, user: u}}]\n"
 }
 
@@ -37,14 +38,16 @@ func stored(t *testing.T, data map[string]string) *secret {
 }
 
 func direct() *fedv1.KubeFedCluster {
-	return &fedv1.KubeFedCluster{Spec: fedv1.KubeFedClusterSpec{APIEndpoint: "spec.invalid", SecretRef: fedv1.LocalSecretReference{Name: "eu-1"}}}
+	return &fedv1.KubeFedCluster{Spec: fedv1.KubeFedClusterSpec{
+		APIEndpoint: "spec.invalid", SecretRef: fedv1.LocalSecretReference{Name: "eu-1"},
+	}}
 }
 
 func TestWhichKeyOfTheSecretIsUsed(t *testing.T) {
 	config, value := kubeconfigFor("kubeconfig.invalid", ""), kubeconfigFor("value.invalid", "")
 	for _, test := range []struct {
-		data         map[string]string
-		kept, direct string
+		data          map[string]string
+		owned, direct string
 	}{
 		{map[string]string{"token": "t", "kubeconfig": config, "value": value}, "kubeconfig.invalid", "spec.invalid"},
 		{map[string]string{"token": "", "kubeconfig": "\n", "value": value}, "value.invalid", "value.invalid"},
@@ -54,10 +57,11 @@ func TestWhichKeyOfTheSecretIsUsed(t *testing.T) {
 		{nil, "no key", `no key "token", "kubeconfig" or "value"`},
 	} {
 		s := stored(t, test.data)
-		for registration, want := range map[*fedv1.KubeFedCluster]string{keptFor(s, kubeconfig.Policy{}): test.kept, direct(): test.direct} {
+		owned := kubeFedClusterFor(s, kubeconfig.Policy{})
+		for fedCluster, want := range map[*fedv1.KubeFedCluster]string{owned: test.owned, direct(): test.direct} {
 			var got string
-			if access, failure := sourceOf(registration, s).access(kubeconfig.Policy{}); failure != nil {
-				got = failure.message
+			if access, cause := sourceOf(fedCluster, s).access(kubeconfig.Policy{}); cause != nil {
+				got = cause.message
 			} else {
 				got = access.Server
 			}
@@ -86,20 +90,21 @@ func TestOnlyWhatAConnectionUsesChangesTheSource(t *testing.T) {
 	}
 }
 
-func TestTheKeptClusterFollowsItsSecret(t *testing.T) {
+func TestAnOwnedKubeFedClusterFollowsItsSecret(t *testing.T) {
 	s := stored(t, map[string]string{"kubeconfig": kubeconfigFor("a.invalid", "token: "+marker)})
 	s.labels = map[string]string{"env": "prod", "old": "x"}
-	existing := keptFor(s, kubeconfig.Policy{})
-	if written, _ := json.Marshal(existing); strings.Contains(string(written), marker) || !keptForSecret(existing) {
+	existing := kubeFedClusterFor(s, kubeconfig.Policy{})
+	if written, _ := json.Marshal(existing); strings.Contains(string(written), marker) || !ownedBySecret(existing) {
 		t.Errorf("wrote %s", written)
 	}
 	existing.Annotations = map[string]string{"daemonfleet.io/paused": "true"}
-	if patch := keptPatch(existing, keptFor(s, kubeconfig.Policy{})); patch != nil {
+	if patch := syncPatch(existing, kubeFedClusterFor(s, kubeconfig.Policy{})); patch != nil {
 		t.Errorf("patched at rest: %+v", patch)
 	}
 	s.labels = map[string]string{"env": "canary"}
-	patch, _ := json.Marshal(keptPatch(existing, keptFor(s, kubeconfig.Policy{})))
-	if !strings.Contains(string(patch), `"labels":{"env":"canary","old":null}`) || strings.Contains(string(patch), "annotations") {
+	patch, _ := json.Marshal(syncPatch(existing, kubeFedClusterFor(s, kubeconfig.Policy{})))
+	if !strings.Contains(string(patch), `"labels":{"env":"canary","old":null}`) ||
+		strings.Contains(string(patch), "annotations") {
 		t.Errorf("patched with %s", patch)
 	}
 }
@@ -108,11 +113,13 @@ func TestTheKeptClusterFollowsItsSecret(t *testing.T) {
 // line, and that a credential put in place of TOKEN is in neither.
 func FuzzRegistrationSecret(f *testing.F) {
 	for _, seed := range []string{
-		"", "TOKEN", "\xff\xfea\x00", "&a [*a]", "a: *TOKEN", "a: !!int TOKEN", `{"contexts":[null]}`, "contexts: [{name: \"\\e[2J\"}, {}]",
+		"", "TOKEN", "\xff\xfea\x00", "&a [*a]", "a: *TOKEN", "a: !!int TOKEN",
+		`{"contexts":[null]}`, "contexts: [{name: \"\\e[2J\"}, {}]",
 		kubeconfigFor("a.invalid", "token: TOKEN"),
 		kubeconfigFor("a.invalid", "token: [TOKEN]"),
 		kubeconfigFor("a.invalid", "client-key-data: TOKEN"),
-		kubeconfigFor("a.invalid", "exec: {command: allowed, apiVersion: client.authentication.k8s.io/v1, args: [TOKEN]}"),
+		kubeconfigFor("a.invalid",
+			"exec: {command: allowed, apiVersion: client.authentication.k8s.io/v1, args: [TOKEN]}"),
 		kubeconfigFor("u:TOKEN@a.invalid", "tokenFile: x"),
 	} {
 		f.Add(seed, "")
@@ -122,14 +129,18 @@ func FuzzRegistrationSecret(f *testing.F) {
 		// Names and URLs may be shown, so only a token's value is marked.
 		config = strings.ReplaceAll(config, "user: {token: TOKEN}}", "user: {token: "+marker+"}}")
 		s := stored(t, map[string]string{"kubeconfig": config, "token": strings.ReplaceAll(token, "TOKEN", marker)})
-		access, failure := sourceOf(direct(), s).access(kubeconfig.Policy{ExecPlugins: []string{"allowed"}})
+		access, cause := sourceOf(direct(), s).access(kubeconfig.Policy{ExecPlugins: []string{"allowed"}})
 		var shown string
-		if failure != nil {
-			if shown = failure.message; failure.reason == "" || len(shown) > maxMessageBytes {
-				t.Fatalf("got %q", failure)
+		if cause != nil {
+			shown = cause.message
+			if cause.reason == "" || len(shown) > maxMessageBytes {
+				t.Fatalf("got %q", cause)
 			}
-		} else if shown = access.Server; !strings.HasPrefix(shown, "http") {
-			t.Fatalf("the server is %q", shown)
+		} else {
+			shown = access.Server
+			if !strings.HasPrefix(shown, "http") {
+				t.Fatalf("the server is %q", shown)
+			}
 		}
 		if shown == "" || strings.ContainsFunc(shown, unicode.IsControl) || strings.Contains(shown, marker) {
 			t.Fatalf("shows %q", shown)

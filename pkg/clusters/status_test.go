@@ -30,7 +30,8 @@ func TestStatusIsWrittenOnChangeOnly(t *testing.T) {
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		status := fedv1.KubeFedClusterStatus{
-			Conditions: []fedv1.ClusterCondition{{Type: "Offline"}, {Type: "Audited"}}, Zones: []string{"z"}, KubernetesVersion: "v1",
+			Conditions: []fedv1.ClusterCondition{{Type: "Offline"}, {Type: "Audited"}},
+			Zones:      []string{"z"}, KubernetesVersion: "v1",
 		}
 		var last *Cluster
 		var transition time.Time
@@ -61,14 +62,16 @@ func TestEachFailureHasItsOwnReasonAndASteadyMessage(t *testing.T) {
 		return apierrors.NewGenericServerResponse(n, "get", schema.GroupResource{}, "", "", 0, false)
 	}
 	failures := func(n int) map[error]string {
-		local, remote := &net.TCPAddr{IP: net.IPv6loopback, Port: 40000 + n}, &net.TCPAddr{IP: net.IPv6loopback, Port: 6443}
+		local := &net.TCPAddr{IP: net.IPv6loopback, Port: 40000 + n}
+		remote := &net.TCPAddr{IP: net.IPv6loopback, Port: 6443}
+		reset := &net.OpError{Op: "read", Net: "tcp", Source: local, Addr: remote, Err: syscall.ECONNRESET}
 		return map[error]string{
-			&net.OpError{Op: "read", Net: "tcp", Source: local, Addr: remote, Err: syscall.ECONNRESET}: reasonUnreachable,
-			&net.OpError{Op: "remote error", Err: errors.New("tls: bad certificate")}:                  reasonUnauthorized,
-			fmt.Errorf("stream error: stream ID %d; INTERNAL_ERROR", n):                                reasonUnreachable,
-			fmt.Errorf("malformed HTTP response \x1b[2J%s", marker):                                    reasonUnreachable,
+			&net.OpError{Op: "remote error", Err: errors.New("tls: bad certificate")}: reasonUnauthorized,
+			fmt.Errorf("stream error: stream ID %d; INTERNAL_ERROR", n):               reasonUnreachable,
+			fmt.Errorf("malformed HTTP response \x1b[2J%s", marker):                   reasonUnreachable,
 
-			io.EOF: reasonUnreachable, context.DeadlineExceeded: reasonTimeout, kube.ErrNotKubernetes: reasonNotKubernetes,
+			reset: reasonUnreachable, io.EOF: reasonUnreachable,
+			context.DeadlineExceeded: reasonTimeout, kube.ErrNotKubernetes: reasonNotKubernetes,
 			code(302): reasonNotKubernetes, code(404): reasonNotKubernetes, code(401): reasonUnauthorized,
 			code(403): reasonForbidden, code(503): reasonServerError,
 		}

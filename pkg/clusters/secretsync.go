@@ -15,26 +15,27 @@ import (
 	"daemonfleet.io/daemonfleet/internal/kubeconfig"
 )
 
-// keep makes the KubeFedCluster of a name agree with the Secret of that name.
-func (r *Registry) keep(ctx context.Context, name string) error {
+// syncSecret makes the KubeFedCluster of a name agree with the Secret of that name.
+func (r *Registry) syncSecret(ctx context.Context, name string) error {
 	s, _ := r.secrets.Get(r.key(name))
-	existing, exists := r.registrations.Get(r.key(name))
+	existing, exists := r.fedClusters.Get(r.key(name))
 	switch {
 	case !exists && !s.registers(), exists && existing.DeletionTimestamp != nil:
 		return nil
 	case !exists:
-		return r.createKept(ctx, s)
-	case !keptForSecret(existing):
+		return r.createOwned(ctx, s)
+	case !ownedBySecret(existing):
 		if s.registers() && existing.Spec.SecretRef.Name != name {
-			glog.Warningf("Cluster %s: the Secret of that name is ignored, because a KubeFedCluster was written directly", name)
+			glog.Warningf("Cluster %s: the Secret of that name is ignored, "+
+				"because a KubeFedCluster was written directly", name)
 		}
 		return nil
 	case s == nil:
-		return r.deleteKept(ctx, existing)
+		return r.deleteOwned(ctx, existing)
 	case s.terminating:
 		return nil
 	}
-	patch := keptPatch(existing, keptFor(s, r.opts.policy()))
+	patch := syncPatch(existing, kubeFedClusterFor(s, r.opts.policy()))
 	if patch == nil {
 		return nil
 	}
@@ -42,27 +43,30 @@ func (r *Registry) keep(ctx context.Context, name string) error {
 	return err
 }
 
-// keptFor is the KubeFedCluster of a Secret. It takes none of the Secret's
+// kubeFedClusterFor is the KubeFedCluster of a Secret. It takes none of the Secret's
 // annotations, since kubectl keeps a copy of the credentials there.
-func keptFor(s *secret, policy kubeconfig.Policy) *fedv1.KubeFedCluster {
-	kept := &fedv1.KubeFedCluster{
+func kubeFedClusterFor(s *secret, policy kubeconfig.Policy) *fedv1.KubeFedCluster {
+	owned := &fedv1.KubeFedCluster{
 		TypeMeta: metav1.TypeMeta{APIVersion: kube.KubeFedClusters.APIVersion(), Kind: kube.KubeFedClusters.Kind},
 		ObjectMeta: metav1.ObjectMeta{
 			Name: s.name, Labels: s.labels,
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: kube.Secrets.Kind, Name: s.name, UID: s.uid, Controller: new(true)}},
+			OwnerReferences: []metav1.OwnerReference{
+				{APIVersion: "v1", Kind: kube.Secrets.Kind, Name: s.name, UID: s.uid, Controller: new(true)},
+			},
 		},
 		Spec:   fedv1.KubeFedClusterSpec{SecretRef: fedv1.LocalSecretReference{Name: s.name}},
 		Status: fedv1.KubeFedClusterStatus{Conditions: []fedv1.ClusterCondition{}},
 	}
-	if access, failure := sourceOf(kept, s).access(policy); failure == nil {
-		kept.Spec.APIEndpoint = access.Server
+	if access, cause := sourceOf(owned, s).access(policy); cause == nil {
+		owned.Spec.APIEndpoint = access.Server
 	}
-	return kept
+	return owned
 }
 
-// keptPatch is the merge patch that makes existing follow wanted, or nil.
-func keptPatch(existing, wanted *fedv1.KubeFedCluster) *mergePatch {
-	if maps.Equal(existing.Labels, wanted.Labels) && reflect.DeepEqual(existing.OwnerReferences, wanted.OwnerReferences) &&
+// syncPatch is the merge patch that makes existing follow wanted, or nil.
+func syncPatch(existing, wanted *fedv1.KubeFedCluster) *mergePatch {
+	if maps.Equal(existing.Labels, wanted.Labels) &&
+		reflect.DeepEqual(existing.OwnerReferences, wanted.OwnerReferences) &&
 		existing.Spec.APIEndpoint == wanted.Spec.APIEndpoint && existing.Spec.SecretRef == wanted.Spec.SecretRef {
 		return nil
 	}
@@ -73,16 +77,17 @@ func keptPatch(existing, wanted *fedv1.KubeFedCluster) *mergePatch {
 	for key, value := range wanted.Labels {
 		labels[key] = &value
 	}
-	return &mergePatch{Metadata: metadataPatch{Labels: labels, OwnerReferences: wanted.OwnerReferences}, Spec: &wanted.Spec}
+	metadata := metadataPatch{Labels: labels, OwnerReferences: wanted.OwnerReferences}
+	return &mergePatch{Metadata: metadata, Spec: &wanted.Spec}
 }
 
-func (r *Registry) createKept(ctx context.Context, s *secret) error {
+func (r *Registry) createOwned(ctx context.Context, s *secret) error {
 	// The garbage collector can delete a KubeFedCluster before the cache shows
 	// that its Secret went, and the cluster must not come back for a moment.
 	if registers, err := r.registersNow(ctx, s.name); err != nil || !registers {
 		return err
 	}
-	body, err := json.Marshal(keptFor(s, r.opts.policy()))
+	body, err := json.Marshal(kubeFedClusterFor(s, r.opts.policy()))
 	if err != nil {
 		return err
 	}
@@ -90,8 +95,8 @@ func (r *Registry) createKept(ctx context.Context, s *secret) error {
 	return err
 }
 
-// deleteKept reads the Secret first: its watch may lag behind that of the KubeFedClusters.
-func (r *Registry) deleteKept(ctx context.Context, existing *fedv1.KubeFedCluster) error {
+// deleteOwned reads the Secret first: its watch may lag behind that of the KubeFedClusters.
+func (r *Registry) deleteOwned(ctx context.Context, existing *fedv1.KubeFedCluster) error {
 	if registers, err := r.registersNow(ctx, existing.Name); err != nil || registers {
 		return err
 	}
@@ -131,7 +136,9 @@ type metadataPatch struct {
 }
 
 // patch applies only to the version that it was computed from.
-func (r *Registry) patch(ctx context.Context, from *fedv1.KubeFedCluster, subresource string, patch *mergePatch) (*fedv1.KubeFedCluster, error) {
+func (r *Registry) patch(
+	ctx context.Context, from *fedv1.KubeFedCluster, subresource string, patch *mergePatch,
+) (*fedv1.KubeFedCluster, error) {
 	patch.Metadata.ResourceVersion = from.ResourceVersion
 	body, err := json.Marshal(patch)
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 // and the KubeFedCluster's. A cluster that is not registered is an error.
 func (r *Registry) LiveLabels(ctx context.Context, name string) (map[string]string, error) {
 	origin, err := r.host.Get(ctx, kube.KubeFedClusters, r.opts.Namespace, name)
-	if err == nil && keptForSecret(origin) {
+	if err == nil && ownedBySecret(origin) {
 		origin, err = r.host.Get(ctx, kube.Secrets, r.opts.Namespace, name)
 	}
 	if err != nil {
