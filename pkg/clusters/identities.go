@@ -148,23 +148,17 @@ func (ids *identities) setIdentity(c *candidate, identity string) (olderOnes []*
 // awaitOlder waits only for a registration that looks like the same cluster,
 // so that a hung member delays no unrelated one.
 func awaitOlder(ctx context.Context, c, older *candidate) {
-	ctx, cancel := context.WithTimeout(ctx, secretReadTimeout)
-	defer cancel()
-	select {
-	case <-older.serverKnown:
-	case <-ctx.Done():
-		return
-	}
-	if older.server != c.server {
-		if len(c.authority) == 0 || !bytes.Equal(older.authority, c.authority) {
-			return
+	sleep(ctx, secretReadTimeout, older.serverKnown)
+	switch {
+	case !closed(older.serverKnown):
+	case older.server == c.server:
+		// The older attempt has its own timeouts, which grow while a whole fleet connects.
+		select {
+		case <-older.attemptEnded:
+		case <-ctx.Done():
 		}
-		ctx, cancel = context.WithDeadline(ctx, older.started.Add(sameAuthorityTimeout))
-		defer cancel()
-	}
-	select {
-	case <-older.attemptEnded:
-	case <-ctx.Done():
+	case len(c.authority) > 0 && bytes.Equal(older.authority, c.authority):
+		sleep(ctx, time.Until(older.started.Add(sameAuthorityTimeout)), older.attemptEnded)
 	}
 }
 

@@ -59,7 +59,12 @@ func TestAFastRegistrationBesideAnOlderSlowOne(t *testing.T) {
 			testRegistration{Identity: "x", Recorded: "x", Latency: time.Hour}, outcome{"z", "", 0},
 		},
 		"waits for the same server": {
-			testRegistration{Identity: "x", Server: "fast", Latency: 5 * time.Second}, outcome{"z", "", 5 * time.Second},
+			testRegistration{Identity: "x", Server: "fast", Latency: 5 * time.Second},
+			outcome{"z", "", 5 * time.Second},
+		},
+		"however long that one's probe may take while a fleet connects": {
+			testRegistration{Identity: "x", Server: "fast", Latency: 15 * time.Second},
+			outcome{"z", "", 15 * time.Second},
 		},
 		"waits for the same authority": {
 			testRegistration{Identity: "x", Authority: "ca", Latency: time.Second}, outcome{"z", "", time.Second},
