@@ -3,14 +3,19 @@ package clusters
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
+	"sync"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+	fedv1 "sigs.k8s.io/kubefed/pkg/apis/core/v1beta1"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/internal/kubeconfig"
@@ -44,6 +49,66 @@ func TestALateAnswerIsATimeoutUnlessAWholeFleetIsConnecting(t *testing.T) {
 			if _, err := conn.probe(t.Context()); !errors.Is(err, want) {
 				t.Errorf("with %d connecting: got %v, want %v", connecting, err, want)
 			}
+		})
+	}
+}
+
+type roundTripperFunc func(*http.Request) (*http.Response, error)
+
+func (f roundTripperFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
+
+func TestFirstAttemptsAreSpreadAndFailingMembersDelayNoOther(t *testing.T) {
+	const fleet = 1000
+	for name, member := range map[string]http.RoundTripper{
+		"hung":     slowServer(time.Hour),
+		"refusing": roundTripperFunc(func(*http.Request) (*http.Response, error) { return nil, syscall.ECONNREFUSED }),
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var mu sync.Mutex
+				tried := map[string]bool{}
+				recorder := roundTripperFunc(func(req *http.Request) (*http.Response, error) {
+					mu.Lock()
+					tried[req.URL.Host] = true
+					mu.Unlock()
+					return member.RoundTrip(req)
+				})
+				r, err := New(&rest.Config{Host: "https://host.test"}, Options{
+					ReadOnly: true, WrapMember: func(http.RoundTripper) http.RoundTripper { return recorder },
+				})
+				if err != nil {
+					t.Fatal(err)
+				}
+				r.ctx = t.Context()
+				close(r.synced)
+				t.Cleanup(r.goroutines.Wait)
+				register := func(i int) {
+					name := fmt.Sprintf("member-%d.test", i)
+					reg := r.addRegistration(&fedv1.KubeFedCluster{ObjectMeta: metav1.ObjectMeta{Name: name}})
+					reg.setSource(&source{kubeconfig: []byte(kubeconfigFor(name, "token: t"))})
+				}
+				triedAfter := func(wait time.Duration) int {
+					time.Sleep(wait)
+					synctest.Wait()
+					mu.Lock()
+					defer mu.Unlock()
+					return len(tried)
+				}
+
+				for i := range fleet {
+					register(i)
+				}
+				if got := triedAfter(0); got != connectBurst {
+					t.Errorf("%d members were tried at once, want %d", got, connectBurst)
+				}
+				if got := triedAfter(4 * time.Second); got != fleet {
+					t.Errorf("%d members were tried in 4 s, want all %d", got, fleet)
+				}
+				register(fleet)
+				if triedAfter(0) != fleet+1 {
+					t.Error("a new member had to wait for the failing ones")
+				}
+			})
 		})
 	}
 }
