@@ -17,28 +17,34 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation"
 )
 
-// obstacle is why a WarmImage cannot have its DaemonSet and Propagation.
-type obstacle struct {
+// blockedCause is why a WarmImage cannot have its DaemonSet and Propagation.
+type blockedCause struct {
 	reason, message string
-	// passing says that it ends without the user's help.
-	passing bool
+	// temporary says that the cause ends without the user's help.
+	temporary bool
 }
 
-func (o *obstacle) Error() string { return o.message }
+func (c *blockedCause) Error() string { return c.message }
 
 // ensureChildren makes the base and the Propagation what w asks for. It returns
-// the federation's word on each cluster, if that is about these very objects.
-func (c *Controller) ensureChildren(ctx context.Context, w *v1alpha1.WarmImage, run string, onHost bool) (map[string]v1alpha1.ClusterStatus, error) {
+// the Propagation's status by cluster, if that is about these very objects.
+func (c *Controller) ensureChildren(
+	ctx context.Context, w *v1alpha1.WarmImage, run string, onHost bool,
+) (map[string]v1alpha1.ClusterStatus, error) {
 	if c.opts.HoldImage == "" {
-		return nil, &obstacle{reason: v1alpha1.ReasonNoHoldImage, message: "start the controller with --hold-image, an image from 'make image' that the nodes can pull"}
+		return nil, &blockedCause{
+			reason:  v1alpha1.ReasonNoHoldImage,
+			message: "start the controller with --hold-image, an image from 'make image' that the nodes can pull",
+		}
 	}
 	want := renderBase(w, run, c.opts.HoldImage, onHost)
 	key := types.NamespacedName{Namespace: want.Namespace, Name: want.Name}
 
 	base, _ := c.bases.Get(key)
 	p, _ := c.propagations.Get(key)
-	if p != nil && claim(w, kube.Propagations, p, "") == nil && intact(w, base, want, pinOf(p)) && matches(p, renderPropagation(w, run, pinOf(p), p)) {
-		return deliveries(p, base), nil
+	if p != nil && checkOwnership(w, kube.Propagations, p, "") == nil &&
+		baseUpToDate(w, base, want, baseRecordOf(p)) && matches(p, renderPropagation(w, run, baseRecordOf(p), p)) {
+		return propagationStatuses(p, base), nil
 	}
 
 	base, p, err := c.readChildren(ctx, key)
@@ -46,24 +52,26 @@ func (c *Controller) ensureChildren(ctx context.Context, w *v1alpha1.WarmImage, 
 		return nil, err
 	}
 	if p != nil {
-		if err := claim(w, kube.Propagations, p, ""); err != nil {
+		if err := checkOwnership(w, kube.Propagations, p, ""); err != nil {
 			return nil, err
 		}
 	}
-	pinned := pinOf(p)
-	if !intact(w, base, want, pinned) {
-		if pinned, err = c.writeBase(ctx, w, want, base, pinned); err != nil {
+	recorded := baseRecordOf(p)
+	if !baseUpToDate(w, base, want, recorded) {
+		if recorded, err = c.writeBase(ctx, w, want, base, recorded); err != nil {
 			return nil, err
 		}
 	}
-	if next := renderPropagation(w, run, pinned, p); p == nil || !matches(p, next) {
+	if next := renderPropagation(w, run, recorded, p); p == nil || !matches(p, next) {
 		_, err = c.write(ctx, kube.Propagations, next)
 	}
 	return nil, err
 }
 
 // readChildren returns nil for an object that is absent.
-func (c *Controller) readChildren(ctx context.Context, key types.NamespacedName) (*kube.Object, *v1alpha1.Propagation, error) {
+func (c *Controller) readChildren(
+	ctx context.Context, key types.NamespacedName,
+) (*kube.Object, *v1alpha1.Propagation, error) {
 	base, err := c.host.Get(ctx, kube.DaemonSets, key.Namespace, key.Name)
 	if err != nil && !kube.IsAbsent(err) {
 		return nil, nil, err
@@ -78,53 +86,62 @@ func (c *Controller) readChildren(ctx context.Context, key types.NamespacedName)
 	return base, p, err
 }
 
-// claim returns an obstacle unless w may write the object.
-func claim(w *v1alpha1.WarmImage, res kube.Resource, object metav1.Object, pinned types.UID) error {
+// checkOwnership returns a blockedCause unless w may write the object.
+func checkOwnership(w *v1alpha1.WarmImage, res kube.Resource, object metav1.Object, recorded types.UID) error {
 	owner := metav1.GetControllerOfNoCopy(object)
-	ours := metav1.IsControlledBy(object, w) || object.GetUID() == pinned
-	namesakes := owner != nil && owner.Kind == kube.WarmImages.Kind && owner.Name == w.Name
+	ours := metav1.IsControlledBy(object, w) || object.GetUID() == recorded
+	ownedByPredecessor := owner != nil && owner.Kind == kube.WarmImages.Kind && owner.Name == w.Name
 	switch {
 	case ours && object.GetDeletionTimestamp() == nil:
 		return nil
-	case ours || namesakes:
-		return &obstacle{v1alpha1.ReasonRemoving, fmt.Sprintf("waiting for the earlier %s %s to be removed", res.Kind, object.GetName()), true}
+	case ours || ownedByPredecessor:
+		return &blockedCause{
+			reason: v1alpha1.ReasonRemoving, temporary: true,
+			message: fmt.Sprintf("waiting for the earlier %s %s to be removed", res.Kind, object.GetName()),
+		}
 	}
-	return &obstacle{v1alpha1.ReasonConflict, fmt.Sprintf("%s %s exists and does not belong to this WarmImage; rename one of them", res.Kind, object.GetName()), false}
+	return &blockedCause{
+		reason: v1alpha1.ReasonConflict,
+		message: fmt.Sprintf("%s %s exists and does not belong to this WarmImage; rename one of them",
+			res.Kind, object.GetName()),
+	}
 }
 
-// intact reports whether base is what our last write made of want.
-func intact(w *v1alpha1.WarmImage, base *kube.Object, want *appsv1.DaemonSet, pinned pin) bool {
+// baseUpToDate reports whether base is what our last write made of want.
+func baseUpToDate(w *v1alpha1.WarmImage, base *kube.Object, want *appsv1.DaemonSet, recorded baseRecord) bool {
 	return base != nil && base.DeletionTimestamp == nil && metav1.IsControlledBy(base, w) &&
-		pinned == pin{base.UID, fingerprint(want), federation.BaseDigest(base)}
+		recorded == baseRecord{base.UID, fingerprint(want), federation.BaseDigest(base)}
 }
 
 func matches(p, want *v1alpha1.Propagation) bool {
 	return equality.Semantic.DeepEqual(p.Spec, want.Spec) && equality.Semantic.DeepEqual(p.ObjectMeta, want.ObjectMeta)
 }
 
-// writeBase replaces the whole base, so that added fields go too. The pin comes
+// writeBase replaces the whole base, so that added fields go too. The baseRecord comes
 // from the reply: a later read could already hold someone's edit.
-func (c *Controller) writeBase(ctx context.Context, w *v1alpha1.WarmImage, want *appsv1.DaemonSet, current *kube.Object, pinned pin) (pin, error) {
+func (c *Controller) writeBase(
+	ctx context.Context, w *v1alpha1.WarmImage, want *appsv1.DaemonSet, current *kube.Object, recorded baseRecord,
+) (baseRecord, error) {
 	body := *want
 	if current != nil {
-		if err := claim(w, kube.DaemonSets, current, pinned.uid); err != nil {
-			return pin{}, err
+		if err := checkOwnership(w, kube.DaemonSets, current, recorded.uid); err != nil {
+			return baseRecord{}, err
 		}
 		ds, err := kube.As[appsv1.DaemonSet](current)
 		if err != nil {
-			return pin{}, err
+			return baseRecord{}, err
 		}
 		if !equality.Semantic.DeepEqual(ds.Spec.Selector, want.Spec.Selector) {
 			// Someone replaced it, and a selector cannot be changed back.
-			return pin{}, errors.Join(c.remove(ctx, kube.DaemonSets, current), errStale)
+			return baseRecord{}, errors.Join(c.remove(ctx, kube.DaemonSets, current), errStale)
 		}
 		body.UID, body.ResourceVersion, body.Finalizers = current.UID, current.ResourceVersion, current.Finalizers
 	}
 	reply, err := c.write(ctx, kube.DaemonSets, &body)
 	if err != nil {
-		return pin{}, err
+		return baseRecord{}, err
 	}
-	return pin{reply.UID, fingerprint(want), federation.BaseDigest(reply)}, nil
+	return baseRecord{reply.UID, fingerprint(want), federation.BaseDigest(reply)}, nil
 }
 
 // write creates an object that has no resourceVersion, and replaces one that has.
@@ -143,12 +160,15 @@ func (c *Controller) write(ctx context.Context, res kube.Resource, object metav1
 	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), kube.IsAbsent(err):
 		return nil, errStale
 	case apierrors.IsInvalid(err), apierrors.IsForbidden(err), apierrors.IsBadRequest(err):
-		return nil, &obstacle{v1alpha1.ReasonRejected, fmt.Sprintf("the host refused the generated %s: %v", res.Kind, err), false}
+		return nil, &blockedCause{
+			reason:  v1alpha1.ReasonRejected,
+			message: fmt.Sprintf("the host refused the generated %s: %v", res.Kind, err),
+		}
 	}
 	return reply, err
 }
 
-// removeChildren deletes the base first, while the Propagation still vouches for it.
+// removeChildren deletes the base first, while the Propagation still records its UID.
 func (c *Controller) removeChildren(ctx context.Context, w *v1alpha1.WarmImage) error {
 	base, p, err := c.readChildren(ctx, childKey(types.NamespacedName{Namespace: w.Namespace, Name: w.Name}))
 	if err != nil {
@@ -157,7 +177,7 @@ func (c *Controller) removeChildren(ctx context.Context, w *v1alpha1.WarmImage) 
 	if p != nil && !metav1.IsControlledBy(p, w) {
 		p = nil
 	}
-	if base != nil && claim(w, kube.DaemonSets, base, pinOf(p).uid) == nil {
+	if base != nil && checkOwnership(w, kube.DaemonSets, base, baseRecordOf(p).uid) == nil {
 		if err := c.remove(ctx, kube.DaemonSets, base); err != nil {
 			return err
 		}
@@ -169,14 +189,15 @@ func (c *Controller) removeChildren(ctx context.Context, w *v1alpha1.WarmImage) 
 }
 
 func (c *Controller) remove(ctx context.Context, res kube.Resource, object metav1.Object) error {
-	err := c.host.Delete(ctx, res, object.GetNamespace(), object.GetName(), *metav1.NewPreconditionDeleteOptions(string(object.GetUID())))
+	sameUID := metav1.NewPreconditionDeleteOptions(string(object.GetUID()))
+	err := c.host.Delete(ctx, res, object.GetNamespace(), object.GetName(), *sameUID)
 	if kube.IsAbsent(err) {
 		return nil
 	}
 	return err
 }
 
-func deliveries(p *v1alpha1.Propagation, base *kube.Object) map[string]v1alpha1.ClusterStatus {
+func propagationStatuses(p *v1alpha1.Propagation, base *kube.Object) map[string]v1alpha1.ClusterStatus {
 	if p.Status.ObservedGeneration != p.Generation || p.Status.SourceGeneration != base.Generation {
 		return nil
 	}

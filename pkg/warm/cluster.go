@@ -11,48 +11,54 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 )
 
-// deadAfter is how long a node may be NotReady before it is not waited for. It
+// notReadyTimeout is how long a node may be NotReady before it is not waited for. It
 // is Kubernetes' own default for giving up on a node's pods.
-const deadAfter = 5 * time.Minute
+const notReadyTimeout = 5 * time.Minute
 
 // transient matches pull failures that the kubelet's next attempt may not meet.
-var transient = regexp.MustCompile(`(?i)QPS exceeded|too ?many ?requests|i/o timeout|handshake timeout|timeout exceeded|deadline exceeded|context canceled|` +
-	`connection re(set|fused)|unexpected EOF|RegistryUnavailable|Internal Server Error|Bad Gateway|Service Unavailable|Gateway Time-?out`)
+var transient = regexp.MustCompile(`(?i)QPS exceeded|too ?many ?requests|i/o timeout|handshake timeout|` +
+	`timeout exceeded|deadline exceeded|context canceled|connection re(set|fused)|unexpected EOF|` +
+	`RegistryUnavailable|Internal Server Error|Bad Gateway|Service Unavailable|Gateway Time-?out`)
 
-// refusals are the federation's reasons that waiting does not cure, and delays
-// those that it may.
+// permanentReasons are those of a Propagation's status that waiting does not cure,
+// and temporaryReasons those that it may.
 var (
-	refusals = []string{v1alpha1.ReasonConflict, v1alpha1.ReasonSelectorImmutable, v1alpha1.ReasonRejected, v1alpha1.ReasonInvalidOverride}
-	delays   = []string{v1alpha1.ReasonDependencyMissing, v1alpha1.ReasonPaused}
+	permanentReasons = []string{
+		v1alpha1.ReasonConflict, v1alpha1.ReasonSelectorImmutable,
+		v1alpha1.ReasonRejected, v1alpha1.ReasonInvalidOverride,
+	}
+	temporaryReasons = []string{v1alpha1.ReasonDependencyMissing, v1alpha1.ReasonPaused}
 )
 
-// standing is where one image is on one node. A node has the highest of its images'.
-type standing int
+// pullState is where one image is on one node. A node has the highest of its images'.
+type pullState int
 
 const (
-	pulled standing = iota
-	// dead and failed are final, unless the node or the kubelet proves otherwise.
-	dead
+	pulled pullState = iota
+	// nodeLost and failed are final, unless the node returns or the kubelet pulls after all.
+	nodeLost
 	failed
 	// stuck is waited for, but is not pulling and so holds up no other cluster.
 	stuck
 	pulling
 )
 
-// outcome is the verdict on one cluster.
-type outcome struct {
+// clusterResult is what a reconcile decides about one cluster.
+type clusterResult struct {
 	status v1alpha1.WarmClusterStatus
 	// images follows the order of the images; it is empty if the cluster was not read.
 	images []v1alpha1.WarmImageResult
 	// busy says that the cluster counts against maxConcurrentClusters.
 	busy bool
-	// next is when the verdict may change with no event; zero if never.
+	// next is when the result may change with no event; zero if never.
 	next time.Time
 }
 
-// judgeCluster decides on a cluster without giving it a turn.
-func judgeCluster(m member, images []string, timeout time.Duration, now time.Time) outcome {
-	o := outcome{status: v1alpha1.WarmClusterStatus{Name: m.before.Name, Started: m.before.Started, Host: m.before.Host, Since: m.before.Since}}
+// evaluateCluster decides on a cluster without admitting it.
+func evaluateCluster(m clusterState, images []string, timeout time.Duration, now time.Time) clusterResult {
+	o := clusterResult{status: v1alpha1.WarmClusterStatus{
+		Name: m.before.Name, Started: m.before.Started, Host: m.before.Host, Since: m.before.Since,
+	}}
 	if !m.before.Started && m.connection != nil {
 		o.status.Since = nil
 		o.set(v1alpha1.StatePending, v1alpha1.ReasonWaitingForTurn, "")
@@ -66,12 +72,12 @@ func judgeCluster(m member, images []string, timeout time.Duration, now time.Tim
 	late := !now.Before(deadline)
 
 	switch {
-	case m.fault != "":
-		o.set(v1alpha1.StateUnknown, v1alpha1.ReasonUnreachable, m.fault)
-	case !m.surveyed && m.before.Started:
+	case m.unreadable != "":
+		o.set(v1alpha1.StateUnknown, v1alpha1.ReasonUnreachable, m.unreadable)
+	case !m.synced && m.before.Started:
 		o.set(v1alpha1.StateWarming, v1alpha1.ReasonWarming, "")
 		o.busy = true
-	case !m.surveyed:
+	case !m.synced:
 		o.set(v1alpha1.StatePending, v1alpha1.ReasonWaitingForTurn, "")
 	default:
 		o.count(m, images, late, now)
@@ -89,11 +95,11 @@ func judgeCluster(m member, images []string, timeout time.Duration, now time.Tim
 	return o
 }
 
-func (o *outcome) set(state v1alpha1.ClusterState, reason, message string) {
+func (o *clusterResult) set(state v1alpha1.ClusterState, reason, message string) {
 	o.status.State, o.status.Reason, o.status.Message = state, reason, message
 }
 
-func (o *outcome) expire() {
+func (o *clusterResult) expire() {
 	if o.status.Reason == v1alpha1.ReasonWarming || o.status.Reason == v1alpha1.ReasonWaitingForTurn {
 		o.status.Reason = v1alpha1.ReasonTimedOut
 	}
@@ -102,7 +108,7 @@ func (o *outcome) expire() {
 }
 
 // count goes by node, so however many pods or updates a node has, it counts once.
-func (o *outcome) count(m member, images []string, late bool, now time.Time) {
+func (o *clusterResult) count(m clusterState, images []string, late bool, now time.Time) {
 	newest := make(map[string]pod, len(m.pods))
 	for _, p := range m.pods {
 		if other, ok := newest[p.node]; !ok || p.created.After(other.created) {
@@ -115,61 +121,64 @@ func (o *outcome) count(m member, images []string, late bool, now time.Time) {
 	}
 	o.images = make([]v1alpha1.WarmImageResult, len(images))
 
-	var cold, skipped roll
+	var notWarm, skipped namesByCause
 	worst := pulled
-	for _, n := range slices.SortedFunc(slices.Values(m.nodes), func(a, b node) int { return strings.Compare(a.name, b.name) }) {
+	byName := func(a, b node) int { return strings.Compare(a.name, b.name) }
+	for _, n := range slices.SortedFunc(slices.Values(m.nodes), byName) {
 		p, hasPod := newest[n.name]
 		if n.skipped != "" && !hasPod {
 			skipped.add(n.name, n.skipped)
 			continue
 		}
 		o.status.Nodes++
-		level, cause := o.countNode(n, p, containers, late, now)
-		if worst = max(worst, level); level == pulled {
+		state, cause := o.countNode(n, p, containers, late, now)
+		if worst = max(worst, state); state == pulled {
 			o.status.WarmNodes++
 			continue
 		}
-		cold.add(n.name, cause)
-		if level == stuck && !n.downSince.IsZero() {
-			o.next = earliest(o.next, n.downSince.Add(deadAfter))
+		notWarm.add(n.name, cause)
+		if state == stuck && !n.downSince.IsZero() {
+			o.next = earliest(o.next, n.downSince.Add(notReadyTimeout))
 		}
 	}
-	o.conclude(worst, m.delivery, join(cold.String(), skipped.String()))
+	o.conclude(worst, m.propagationStatus, join(notWarm.String(), skipped.String()))
 }
 
-func (o *outcome) countNode(n node, p pod, containers []string, late bool, now time.Time) (worst standing, cause string) {
-	failure := ""
+func (o *clusterResult) countNode(
+	n node, p pod, containers []string, late bool, now time.Time,
+) (worst pullState, cause string) {
+	pullError := ""
 	for i, container := range containers {
 		result := p.result(container)
-		level, why := stand(n, p, result, now)
-		if level > worst {
-			worst, cause = level, why
+		state, why := pullStateOf(n, p, result, now)
+		if state > worst {
+			worst, cause = state, why
 		}
 		switch image := &o.images[i]; {
-		case level == pulled:
+		case state == pulled:
 			image.WarmNodes++
 		case result.State == holdpod.Failed:
-			failure = cmp.Or(failure, why)
+			pullError = cmp.Or(pullError, why)
 			fallthrough
-		case level == dead || late:
+		case state == nodeLost || late:
 			image.FailedNodes++
 			if image.Message == "" {
 				image.Message = o.status.Name + "/" + n.name + ": " + why
 			}
 		}
 	}
-	return worst, cmp.Or(failure, cause)
+	return worst, cmp.Or(pullError, cause)
 }
 
-// stand takes the zero pod for a node that has none.
-func stand(n node, p pod, result holdpod.Result, now time.Time) (standing, string) {
+// pullStateOf takes the zero pod for a node that has none.
+func pullStateOf(n node, p pod, result holdpod.Result, now time.Time) (pullState, string) {
 	switch down := !n.downSince.IsZero(); {
 	case result.State == holdpod.Pulled:
 		return pulled, ""
 	case result.State == holdpod.Failed && !transient.MatchString(result.Message):
 		return failed, result.Message
-	case down && now.Sub(n.downSince) >= deadAfter:
-		return dead, "NotReady"
+	case down && now.Sub(n.downSince) >= notReadyTimeout:
+		return nodeLost, "NotReady"
 	case down:
 		return stuck, "NotReady"
 	case result.State == holdpod.Failed:
@@ -182,17 +191,17 @@ func stand(n node, p pod, result holdpod.Result, now time.Time) (standing, strin
 	return pulling, "pulling"
 }
 
-func (o *outcome) conclude(worst standing, delivery v1alpha1.ClusterStatus, nodes string) {
+func (o *clusterResult) conclude(worst pullState, propagationStatus v1alpha1.ClusterStatus, nodes string) {
 	switch {
 	case o.status.Nodes == 0:
 		o.set(v1alpha1.StateReady, v1alpha1.ReasonNoEligibleNodes, cmp.Or(nodes, "no node matches the node selector"))
 	case worst == pulled:
 		o.set(v1alpha1.StateReady, "", nodes)
-	case slices.Contains(refusals, delivery.Reason):
-		o.set(v1alpha1.StateFailed, delivery.Reason, delivery.Message)
-	case slices.Contains(delays, delivery.Reason):
-		o.set(v1alpha1.StateWarming, delivery.Reason, delivery.Message)
-	case worst == dead:
+	case slices.Contains(permanentReasons, propagationStatus.Reason):
+		o.set(v1alpha1.StateFailed, propagationStatus.Reason, propagationStatus.Message)
+	case slices.Contains(temporaryReasons, propagationStatus.Reason):
+		o.set(v1alpha1.StateWarming, propagationStatus.Reason, propagationStatus.Message)
+	case worst == nodeLost:
 		o.set(v1alpha1.StateFailed, v1alpha1.ReasonNodesNotReady, nodes)
 	case worst == failed:
 		o.set(v1alpha1.StateFailed, v1alpha1.ReasonImagePullFailed, nodes)

@@ -2,11 +2,11 @@
 //
 // It writes nothing to members. Each WarmImage becomes a DaemonSet and a
 // Propagation on the host, which the federation delivers; this package watches
-// the resulting pods, gives clusters their turns and records the result.
+// the resulting pods, admits clusters within maxConcurrentClusters and records the result.
 //
-// A pass reads the WarmImage live, makes the two objects, surveys the members'
-// caches, decides with pure functions and writes status. A turn takes effect
-// only after the status that records it is stored, so a restart repeats none.
+// A reconcile reads the WarmImage live, makes the two objects, gathers from the members'
+// caches, decides with pure functions and writes status. A cluster is admitted
+// only after the status that records it is stored, so a restart admits none twice.
 package warm
 
 import (
@@ -48,19 +48,19 @@ type Controller struct {
 	bases        *kube.Watch[*kube.Object]
 	propagations *kube.Watch[*v1alpha1.Propagation]
 
-	// Run sets these before the first pass.
+	// Run sets these before the first reconcile.
 	replan  func(types.NamespacedName)
 	started time.Time
 
 	// watchers holds a map[string]*watcher, by cluster, for each WarmImage.
-	// Only that WarmImage's pass touches the map.
+	// Only that WarmImage's reconcile touches the map.
 	watchers sync.Map
-	// turns holds an immutable turns value for each paced Propagation.
-	turns sync.Map
+	// admissions holds an immutable admitted value for each paced Propagation.
+	admissions sync.Map
 }
 
-// turns are the clusters that have been started in one run.
-type turns struct {
+// admitted lists the clusters that have been started in one run.
+type admitted struct {
 	run      string
 	clusters []string // sorted
 }
@@ -71,7 +71,8 @@ func New(host *rest.Config, registry *clusters.Registry, opts Options) (*Control
 	if err != nil {
 		return nil, err
 	}
-	c := &Controller{opts: opts, host: client, registry: registry, queue: deliverer.New[types.NamespacedName](deliverer.Options{Workers: workers})}
+	queue := deliverer.New[types.NamespacedName](deliverer.Options{Workers: workers})
+	c := &Controller{opts: opts, host: client, registry: registry, queue: queue}
 	c.warmImages = kube.NewWatch(client, kube.WarmImages, kube.WatchOptions{MetadataOnly: true},
 		func(o *kube.Object) (types.NamespacedName, bool) { return o.Key(), c.handles(o) },
 		func(key, _, _ types.NamespacedName) { c.queue.DeliverFresh(key) })
@@ -127,36 +128,38 @@ func (c *Controller) Admits(p *v1alpha1.Propagation, cluster string) bool {
 	if !paced {
 		return true
 	}
-	stored, _ := c.turns.Load(types.NamespacedName{Namespace: p.Namespace, Name: p.Name})
-	given, _ := stored.(turns)
-	_, started := slices.BinarySearch(given.clusters, cluster)
-	return started && given.run == run
+	stored, _ := c.admissions.Load(types.NamespacedName{Namespace: p.Namespace, Name: p.Name})
+	admission, _ := stored.(admitted)
+	_, started := slices.BinarySearch(admission.clusters, cluster)
+	return started && admission.run == run
 }
 
-// giveTurns publishes the turns of a status that has been stored.
-func (c *Controller) giveTurns(key types.NamespacedName, status v1alpha1.WarmImageStatus) {
-	given := turns{run: status.Run.ID}
+// publishAdmitted lets Admits follow a status that has been stored.
+func (c *Controller) publishAdmitted(key types.NamespacedName, status v1alpha1.WarmImageStatus) {
+	admission := admitted{run: status.Run.ID}
 	for _, cluster := range status.Clusters {
 		if cluster.Started {
-			given.clusters = append(given.clusters, cluster.Name)
+			admission.clusters = append(admission.clusters, cluster.Name)
 		}
 	}
-	stored, _ := c.turns.Swap(childKey(key), given)
-	if before, _ := stored.(turns); before.run != given.run || !slices.Equal(before.clusters, given.clusters) {
+	stored, _ := c.admissions.Swap(childKey(key), admission)
+	before, _ := stored.(admitted)
+	if before.run != admission.run || !slices.Equal(before.clusters, admission.clusters) {
 		c.replan(childKey(key))
 	}
 }
 
 func (c *Controller) forget(key types.NamespacedName) {
 	c.keepWatchers(key, nil)
-	c.turns.Delete(childKey(key))
+	c.admissions.Delete(childKey(key))
 }
 
 func (c *Controller) handles(o *kube.Object) bool {
-	return o.Labels[v1alpha1.LabelShard] == c.opts.Shard && (len(c.opts.Namespaces) == 0 || slices.Contains(c.opts.Namespaces, o.Namespace))
+	return o.Labels[v1alpha1.LabelShard] == c.opts.Shard &&
+		(len(c.opts.Namespaces) == 0 || slices.Contains(c.opts.Namespaces, o.Namespace))
 }
 
-// deliverSoon coalesces a burst of events into one pass. A pass costs more in
+// deliverSoon coalesces a burst of events into one reconcile, which costs more in
 // a larger fleet, and so waits longer there.
 func (c *Controller) deliverSoon(key types.NamespacedName) {
 	if _, ours := c.warmImages.Get(key); ours {
@@ -164,11 +167,11 @@ func (c *Controller) deliverSoon(key types.NamespacedName) {
 	}
 }
 
-type observer struct{ *Controller }
+type observer struct{ controller *Controller }
 
 func (o observer) ClusterChanged(_, _ *clusters.Cluster) {
-	for _, key := range o.warmImages.List() {
-		o.deliverSoon(key)
+	for _, key := range o.controller.warmImages.List() {
+		o.controller.deliverSoon(key)
 	}
 }
 

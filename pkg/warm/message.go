@@ -12,8 +12,8 @@ const (
 	maxNames        = 3
 )
 
-// roll names nodes or clusters by cause, and stays short however many there are.
-type roll struct {
+// namesByCause names nodes or clusters by cause, and stays short however many there are.
+type namesByCause struct {
 	groups []group
 	// unlisted counts those whose cause came after maxCauses others.
 	unlisted int
@@ -25,7 +25,7 @@ type group struct {
 	more  int
 }
 
-func (r *roll) add(name, cause string) {
+func (r *namesByCause) add(name, cause string) {
 	switch i := slices.IndexFunc(r.groups, func(g group) bool { return g.cause == cause }); {
 	case i >= 0 && len(r.groups[i].names) < maxNames:
 		r.groups[i].names = append(r.groups[i].names, name)
@@ -38,7 +38,7 @@ func (r *roll) add(name, cause string) {
 	}
 }
 
-func (r *roll) String() string {
+func (r *namesByCause) String() string {
 	var parts []string
 	for _, g := range r.groups {
 		names := strings.Join(g.names, ", ")

@@ -33,17 +33,19 @@ func readNode(n *corev1.Node, tolerations []corev1.Toleration) node {
 			read.downSince = c.LastTransitionTime.Time
 		}
 	}
+	taint, untolerated := scheduling.FindMatchingUntoleratedTaint(
+		logr.Discard(), n.Spec.Taints, tolerations, isDedicatingTaint, true)
 	if n.Labels[corev1.LabelOSStable] != string(corev1.Linux) {
 		read.skipped = "left out, not Linux"
-	} else if taint, found := scheduling.FindMatchingUntoleratedTaint(logr.Discard(), n.Spec.Taints, tolerations, reserves, true); found {
+	} else if untolerated {
 		read.skipped = "left out by the taint " + taint.Key
 	}
 	return read
 }
 
-// reserves tells a taint that sets a node aside from one that reports its
+// isDedicatingTaint tells a taint that sets a node aside from one that reports its
 // health. A dead node is tainted too, and must be named, not left out.
-func reserves(taint *corev1.Taint) bool {
+func isDedicatingTaint(taint *corev1.Taint) bool {
 	return taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, "node.kubernetes.io/")
 }
 
@@ -54,7 +56,7 @@ type pod struct {
 	results []holdpod.Result
 }
 
-// current reports whether a pod speaks for this run of the named DaemonSet.
+// current reports whether a pod belongs to this run of the named DaemonSet.
 func current(p *corev1.Pod, daemonSet, run string) bool {
 	owner := metav1.GetControllerOfNoCopy(p)
 	return p.DeletionTimestamp == nil && p.Annotations[annotationRun] == run &&

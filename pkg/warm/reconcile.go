@@ -15,11 +15,11 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 )
 
-// startupPatience is how long after a restart a recorded status stands while
+// startupGrace is how long after a restart a recorded status is kept while
 // members are still being read. Without it every restart would blank the counts.
-const startupPatience = 10 * time.Second
+const startupGrace = 10 * time.Second
 
-// errStale means that another write came first. The pass is repeated.
+// errStale means that another write came first. The reconcile is repeated.
 var errStale = errors.New("the object has changed")
 
 func (c *Controller) reconcile(ctx context.Context, key types.NamespacedName) error {
@@ -45,7 +45,9 @@ func (c *Controller) reconcile(ctx context.Context, key types.NamespacedName) er
 	return err
 }
 
-func (c *Controller) advance(ctx context.Context, key types.NamespacedName, w *v1alpha1.WarmImage, now time.Time) error {
+func (c *Controller) advance(
+	ctx context.Context, key types.NamespacedName, w *v1alpha1.WarmImage, now time.Time,
+) error {
 	resumed := resume(w, now)
 	if w.Spec.Mode == v1alpha1.WarmOnce && resumed.Run.FinishedAt != nil {
 		c.forget(key)
@@ -54,29 +56,29 @@ func (c *Controller) advance(ctx context.Context, key types.NamespacedName, w *v
 	}
 
 	placed, err := c.place(w, resumed)
-	var delivery map[string]v1alpha1.ClusterStatus
+	var propagationStatus map[string]v1alpha1.ClusterStatus
 	if err == nil {
-		delivery, err = c.ensureChildren(ctx, w, resumed.Run.ID, includesHost(placed))
+		propagationStatus, err = c.ensureChildren(ctx, w, resumed.Run.ID, includesHost(placed))
 	}
-	if blocked, ok := errors.AsType[*obstacle](err); ok {
-		// The error brings a retry, since not every obstacle's end is an event that we see.
+	if blocked, ok := errors.AsType[*blockedCause](err); ok {
+		// The error brings a retry, since the end of a cause may bring no watch event.
 		c.keepWatchers(key, nil)
-		return errors.Join(err, c.writeStatus(ctx, w, obstructed(w, resumed, blocked, now)))
+		return errors.Join(err, c.writeStatus(ctx, w, blockedStatus(w, resumed, blocked, now)))
 	} else if err != nil {
 		return err
 	}
 
-	members := c.survey(key, w, resumed.Run.ID, placed, delivery)
-	if patientUntil := c.started.Add(startupPatience); now.Before(patientUntil) && rereading(members) {
-		c.giveTurns(key, resumed)
-		c.wakeAt(key, patientUntil)
+	placed = c.gatherNodesAndPods(key, w, resumed.Run.ID, placed, propagationStatus)
+	if graceEnd := c.started.Add(startupGrace); now.Before(graceEnd) && awaitingCaches(placed) {
+		c.publishAdmitted(key, resumed)
+		c.wakeAt(key, graceEnd)
 		return nil
 	}
-	status, next := assess(w, resumed, members, now)
+	status, next := nextStatus(w, resumed, placed, now)
 	if err := c.writeStatus(ctx, w, status); err != nil {
 		return err
 	}
-	c.giveTurns(key, status)
+	c.publishAdmitted(key, status)
 	c.wakeAt(key, next)
 	return nil
 }
@@ -87,7 +89,7 @@ func (c *Controller) wakeAt(key types.NamespacedName, at time.Time) {
 	}
 }
 
-// writeStatus brings about another pass, through the watch, if it writes.
+// writeStatus brings about another reconcile, through the watch, if it writes.
 func (c *Controller) writeStatus(ctx context.Context, w *v1alpha1.WarmImage, status v1alpha1.WarmImageStatus) error {
 	if equality.Semantic.DeepEqual(w.Status, status) {
 		return nil

@@ -23,7 +23,7 @@ const (
 
 	// These are on the Propagation, which an editor of the namespace cannot write.
 
-	// annotationPacedRun names the run whose turns Admits follows.
+	// annotationPacedRun names the run whose admitted clusters Admits follows.
 	annotationPacedRun = "daemonfleet.io/paced-run"
 	// annotationIntent is the fingerprint of the base as we sent it.
 	annotationIntent = "daemonfleet.io/base-intent"
@@ -44,11 +44,12 @@ func podLabels(w *v1alpha1.WarmImage) map[string]string {
 }
 
 func childMeta(w *v1alpha1.WarmImage) metav1.ObjectMeta {
+	owner := metav1.NewControllerRef(w, v1alpha1.GroupVersion.WithKind(kube.WarmImages.Kind))
 	return metav1.ObjectMeta{
 		Namespace:       w.Namespace,
 		Name:            childPrefix + w.Name,
 		Labels:          podLabels(w),
-		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(w, v1alpha1.GroupVersion.WithKind(kube.WarmImages.Kind))},
+		OwnerReferences: []metav1.OwnerReference{*owner},
 	}
 }
 
@@ -91,23 +92,28 @@ func renderBase(w *v1alpha1.WarmImage, run, holdImage string, onHost bool) *apps
 	}
 }
 
-// pin identifies the one base that a Propagation may send.
-type pin struct {
+// baseRecord identifies the one base that a Propagation may send.
+type baseRecord struct {
 	uid            types.UID
 	intent, digest string
 }
 
-func pinOf(p *v1alpha1.Propagation) pin {
+func baseRecordOf(p *v1alpha1.Propagation) baseRecord {
 	if p == nil {
-		return pin{}
+		return baseRecord{}
 	}
-	return pin{types.UID(p.Annotations[annotationBaseUID]), p.Annotations[annotationIntent], p.Annotations[v1alpha1.AnnotationBaseDigest]}
+	return baseRecord{
+		types.UID(p.Annotations[annotationBaseUID]), p.Annotations[annotationIntent],
+		p.Annotations[v1alpha1.AnnotationBaseDigest],
+	}
 }
 
 // renderPropagation keeps the finalizers, labels and annotations that others
 // have put on current, which may be nil. Defaults are spelt out, so that the
 // result can be compared with what the server stores.
-func renderPropagation(w *v1alpha1.WarmImage, run string, base pin, current *v1alpha1.Propagation) *v1alpha1.Propagation {
+func renderPropagation(
+	w *v1alpha1.WarmImage, run string, base baseRecord, current *v1alpha1.Propagation,
+) *v1alpha1.Propagation {
 	p := &v1alpha1.Propagation{
 		TypeMeta:   metav1.TypeMeta{APIVersion: kube.Propagations.APIVersion(), Kind: kube.Propagations.Kind},
 		ObjectMeta: childMeta(w),
@@ -119,7 +125,8 @@ func renderPropagation(w *v1alpha1.WarmImage, run string, base pin, current *v1a
 		},
 	}
 	for _, o := range w.Spec.Overrides {
-		p.Spec.Overrides = append(p.Spec.Overrides, v1alpha1.Override{ClusterSelector: o.ClusterSelector, Registry: o.Registry})
+		p.Spec.Overrides = append(p.Spec.Overrides,
+			v1alpha1.Override{ClusterSelector: o.ClusterSelector, Registry: o.Registry})
 	}
 	if current != nil {
 		p.ObjectMeta = *current.ObjectMeta.DeepCopy()

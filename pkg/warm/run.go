@@ -12,7 +12,7 @@ import (
 )
 
 // resume returns the status to go on from: the recorded one, or that of a new
-// run. It depends on nothing but w and now, so a pass that is killed before it
+// run. It depends on nothing but w and now, so a reconcile that is killed before it
 // records a new run chooses the same id again.
 func resume(w *v1alpha1.WarmImage, now time.Time) v1alpha1.WarmImageStatus {
 	refreshes := w.Status.Run.Refreshes
@@ -29,7 +29,8 @@ func resume(w *v1alpha1.WarmImage, now time.Time) v1alpha1.WarmImageStatus {
 	}
 	for _, cluster := range w.Status.Clusters {
 		if cluster.Host {
-			status.Clusters = append(status.Clusters, v1alpha1.WarmClusterStatus{Name: cluster.Name, State: v1alpha1.StatePending, Host: true})
+			status.Clusters = append(status.Clusters,
+				v1alpha1.WarmClusterStatus{Name: cluster.Name, State: v1alpha1.StatePending, Host: true})
 		}
 	}
 	return status
@@ -38,13 +39,13 @@ func resume(w *v1alpha1.WarmImage, now time.Time) v1alpha1.WarmImageStatus {
 // runID covers what the pods are made of, but for the hold image: an upgrade
 // of the controller must not repeat a finished run.
 func runID(w *v1alpha1.WarmImage, refreshes int64) string {
-	var edition int64
+	var generation int64
 	if w.Spec.Mode == v1alpha1.WarmOnce {
-		edition = w.Generation
+		generation = w.Generation
 	}
 	s := w.Spec
 	return fingerprint(s.Images, s.ImagePullSecrets, s.NodeSelector, s.Tolerations, s.Resources, s.PriorityClassName,
-		s.OmitRunAsUser, s.Overrides, s.Refresh != nil, edition, refreshes)
+		s.OmitRunAsUser, s.Overrides, s.Refresh != nil, generation, refreshes)
 }
 
 // refreshAt is zero if no refresh is coming. It counts from the end of a run,

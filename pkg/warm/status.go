@@ -17,35 +17,37 @@ import (
 // under 1 MiB at 5,000 clusters.
 const maxMessages = 100
 
-// assess returns the next status, and when it may change with no event (zero if never).
-func assess(w *v1alpha1.WarmImage, before v1alpha1.WarmImageStatus, members []member, now time.Time) (v1alpha1.WarmImageStatus, time.Time) {
+// nextStatus returns the next status, and when it may change with no event (zero if never).
+func nextStatus(
+	w *v1alpha1.WarmImage, before v1alpha1.WarmImageStatus, placed []clusterState, now time.Time,
+) (v1alpha1.WarmImageStatus, time.Time) {
 	var images []string
 	for _, image := range w.Spec.Images {
 		if !slices.Contains(images, image) {
 			images = append(images, image)
 		}
 	}
-	outcomes := make([]outcome, len(members))
-	for i, m := range members {
-		outcomes[i] = judgeCluster(m, images, timeoutOf(w.Spec), now)
+	results := make([]clusterResult, len(placed))
+	for i, m := range placed {
+		results[i] = evaluateCluster(m, images, timeoutOf(w.Spec), now)
 	}
-	takeTurns(outcomes, members, w.Spec, now)
+	admitClusters(results, placed, w.Spec, now)
 
-	status := total(images, outcomes)
+	status := total(images, results)
 	status.ObservedGeneration, status.Run, status.Conditions = w.Generation, before.Run, before.Conditions
-	v := verdictOn(status)
+	v := overallStateOf(status)
 	v.record(&status, now)
 	trimMessages(status.Clusters)
 
 	var next time.Time
-	for _, o := range outcomes {
+	for _, o := range results {
 		next = earliest(next, o.next)
 	}
 	// With no cluster there is no result yet: one may be registering this moment.
 	giveUp := after(&status.Run.StartedAt, timeoutOf(w.Spec))
 	switch {
 	case status.Run.FinishedAt != nil || v.working:
-	case len(members) == 0 && now.Before(giveUp):
+	case len(placed) == 0 && now.Before(giveUp):
 		next = giveUp
 	default:
 		status.Run.FinishedAt = stamp(now)
@@ -53,38 +55,38 @@ func assess(w *v1alpha1.WarmImage, before v1alpha1.WarmImageStatus, members []me
 	return status, earliest(next, refreshAt(w.Spec, status.Run))
 }
 
-// takeTurns starts waiting clusters, by name, as far as the limit allows. The
+// admitClusters starts waiting clusters, by name, as far as the limit allows. The
 // host cannot wait, since the base runs there as soon as it is written.
-func takeTurns(outcomes []outcome, members []member, spec v1alpha1.WarmImageSpec, now time.Time) {
+func admitClusters(results []clusterResult, placed []clusterState, spec v1alpha1.WarmImageSpec, now time.Time) {
 	busy := int32(0)
-	start := func(o *outcome) {
+	start := func(o *clusterResult) {
 		o.set(v1alpha1.StateWarming, v1alpha1.ReasonWarming, "")
 		o.status.Started, o.status.Since, o.busy = true, stamp(now), true
 		o.next = after(o.status.Since, timeoutOf(spec))
 	}
-	waiting := func(i int) bool { return !outcomes[i].status.Started && members[i].connection != nil }
-	for i := range outcomes {
-		if waiting(i) && outcomes[i].status.Host {
-			start(&outcomes[i])
+	waiting := func(i int) bool { return !results[i].status.Started && placed[i].connection != nil }
+	for i := range results {
+		if waiting(i) && results[i].status.Host {
+			start(&results[i])
 		}
-		if outcomes[i].busy {
+		if results[i].busy {
 			busy++
 		}
 	}
-	for i := range outcomes {
+	for i := range results {
 		if waiting(i) && (spec.MaxConcurrentClusters == 0 || busy < spec.MaxConcurrentClusters) {
-			start(&outcomes[i])
+			start(&results[i])
 			busy++
 		}
 	}
 }
 
-func total(images []string, outcomes []outcome) v1alpha1.WarmImageStatus {
+func total(images []string, results []clusterResult) v1alpha1.WarmImageStatus {
 	var status v1alpha1.WarmImageStatus
 	for _, image := range images {
 		status.Images = append(status.Images, v1alpha1.WarmImageResult{Image: image})
 	}
-	for _, o := range outcomes {
+	for _, o := range results {
 		status.Clusters = append(status.Clusters, o.status)
 		status.Summary.Clusters++
 		status.Summary.Nodes += o.status.Nodes
@@ -102,10 +104,12 @@ func total(images []string, outcomes []outcome) v1alpha1.WarmImageStatus {
 	return status
 }
 
-// trimMessages spends the messages on clusters in trouble first.
+// trimMessages keeps maxMessages messages, those of failed clusters first.
 func trimMessages(clusters []v1alpha1.WarmClusterStatus) {
 	left := maxMessages
-	for _, state := range []v1alpha1.ClusterState{v1alpha1.StateFailed, v1alpha1.StateUnknown, v1alpha1.StateWarming, v1alpha1.StateReady} {
+	for _, state := range []v1alpha1.ClusterState{
+		v1alpha1.StateFailed, v1alpha1.StateUnknown, v1alpha1.StateWarming, v1alpha1.StateReady,
+	} {
 		for i := range clusters {
 			if c := &clusters[i]; c.State == state && c.Message != "" {
 				if left--; left < 0 {
@@ -117,16 +121,16 @@ func trimMessages(clusters []v1alpha1.WarmClusterStatus) {
 	}
 }
 
-// verdict is the state of a WarmImage as a whole. One that is neither ready nor
+// overallState is the state of a WarmImage as a whole. One that is neither ready nor
 // working is stalled.
-type verdict struct {
+type overallState struct {
 	ready, working  bool
 	reason, message string
 }
 
-func verdictOn(status v1alpha1.WarmImageStatus) verdict {
-	var v verdict
-	var failed, others roll
+func overallStateOf(status v1alpha1.WarmImageStatus) overallState {
+	var v overallState
+	var failed, others namesByCause
 	for _, c := range status.Clusters {
 		switch c.State {
 		case v1alpha1.StateFailed:
@@ -141,8 +145,8 @@ func verdictOn(status v1alpha1.WarmImageStatus) verdict {
 		}
 	}
 	sum := status.Summary
-	v.message = join(fmt.Sprintf("%d of %d nodes and %d of %d clusters are warm", sum.WarmNodes, sum.Nodes, sum.WarmClusters, sum.Clusters),
-		failed.String(), others.String())
+	v.message = join(fmt.Sprintf("%d of %d nodes and %d of %d clusters are warm",
+		sum.WarmNodes, sum.Nodes, sum.WarmClusters, sum.Clusters), failed.String(), others.String())
 	switch {
 	case sum.Clusters == 0:
 		v.reason, v.message = v1alpha1.ReasonNoClusters, "the placement matches no cluster"
@@ -157,19 +161,25 @@ func verdictOn(status v1alpha1.WarmImageStatus) verdict {
 	return v
 }
 
-// obstructed is the status of a WarmImage that has not got as far as its members.
-func obstructed(w *v1alpha1.WarmImage, status v1alpha1.WarmImageStatus, o *obstacle, now time.Time) v1alpha1.WarmImageStatus {
+// blockedStatus is the status of a WarmImage that has not got as far as its members.
+func blockedStatus(
+	w *v1alpha1.WarmImage, status v1alpha1.WarmImageStatus, cause *blockedCause, now time.Time,
+) v1alpha1.WarmImageStatus {
 	status.ObservedGeneration = w.Generation
 	// An earlier Propagation outlasts the timeout if one of its members is unreachable.
-	patient := now.Before(after(&status.Run.StartedAt, timeoutOf(w.Spec)))
-	verdict{working: o.passing && patient, reason: o.reason, message: o.message}.record(&status, now)
+	withinTimeout := now.Before(after(&status.Run.StartedAt, timeoutOf(w.Spec)))
+	overall := overallState{working: cause.temporary && withinTimeout, reason: cause.reason, message: cause.message}
+	overall.record(&status, now)
 	return status
 }
 
-func (v verdict) record(status *v1alpha1.WarmImageStatus, now time.Time) {
+func (v overallState) record(status *v1alpha1.WarmImageStatus, now time.Time) {
 	status.Conditions = slices.Clone(status.Conditions)
 	set := func(kind string, holds, explained bool) {
-		c := metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: v.reason, ObservedGeneration: status.ObservedGeneration, LastTransitionTime: *stamp(now)}
+		c := metav1.Condition{
+			Type: kind, Status: metav1.ConditionFalse, Reason: v.reason,
+			ObservedGeneration: status.ObservedGeneration, LastTransitionTime: *stamp(now),
+		}
 		if holds {
 			c.Status = metav1.ConditionTrue
 		}

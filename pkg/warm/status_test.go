@@ -27,41 +27,41 @@ func podOn(node string, state holdpod.State, message string) pod {
 	return pod{node: node, results: []holdpod.Result{{Container: holdpod.ContainerName("a"), State: state, Message: message}}}
 }
 
-func surveyed(name string, nodes []node, pods ...pod) member {
-	return member{before: v1alpha1.WarmClusterStatus{Name: name, Started: true, Since: stamp(epoch)}, connection: connected, surveyed: true, nodes: nodes, pods: pods}
+func synced(name string, nodes []node, pods ...pod) clusterState {
+	return clusterState{before: v1alpha1.WarmClusterStatus{Name: name, Started: true, Since: stamp(epoch)}, connection: connected, synced: true, nodes: nodes, pods: pods}
 }
 
-func TestJudgeCluster(t *testing.T) {
+func TestEvaluateCluster(t *testing.T) {
 	up, down := []node{{name: "n"}}, []node{{name: "n", downSince: epoch}}
 	warm := podOn("n", holdpod.Pulled, "")
 	replacement := podOn("n", holdpod.Pulling, "")
 	replacement.created = epoch
-	refused := surveyed("c", up)
-	refused.delivery = v1alpha1.ClusterStatus{Reason: v1alpha1.ReasonRejected, Message: "denied"}
-	unreachable := member{before: surveyed("c", nil).before, fault: "refused"}
+	refused := synced("c", up)
+	refused.propagationStatus = v1alpha1.ClusterStatus{Reason: v1alpha1.ReasonRejected, Message: "denied"}
+	unreachable := clusterState{before: synced("c", nil).before, unreadable: "refused"}
 
 	for name, tc := range map[string]struct {
-		member  member
-		elapsed time.Duration
-		want    string
+		clusterState clusterState
+		elapsed      time.Duration
+		want         string
 	}{
-		"two pods on a node count once":         {surveyed("c", up, warm, warm), 0, "Ready  1/1 failed=0 busy=false: "},
-		"the newer of two pods speaks":          {surveyed("c", up, warm, replacement), 0, "Warming Warming 0/1 failed=0 busy=true: n: pulling"},
-		"a pod whose node is gone is ignored":   {surveyed("c", nil, warm), 0, "Ready NoEligibleNodes 0/0 failed=0 busy=false: no node matches the node selector"},
-		"a missing image fails at once":         {surveyed("c", up, podOn("n", holdpod.Failed, "not found")), 0, "Failed ImagePullFailed 0/1 failed=1 busy=false: n: not found"},
-		"a rate limit is waited out":            {surveyed("c", up, podOn("n", holdpod.Failed, "429 Too Many Requests")), 0, "Warming Warming 0/1 failed=1 busy=true: n: 429 Too Many Requests"},
-		"a full node holds up no other cluster": {surveyed("c", up, podOn("n", holdpod.Pulling, "full")), 0, "Warming Warming 0/1 failed=0 busy=false: n: full"},
-		"a node that just went down is awaited": {surveyed("c", down), time.Minute, "Warming Warming 0/1 failed=0 busy=false: n: NotReady"},
-		"a dead node is not":                    {surveyed("c", down), deadAfter, "Failed NodesNotReady 0/1 failed=1 busy=false: n: NotReady"},
-		"a dead node keeps what it pulled":      {surveyed("c", down, warm), deadAfter, "Ready  1/1 failed=0 busy=false: "},
-		"the timeout ends a pull":               {surveyed("c", up), time.Hour, "Failed TimedOut 0/1 failed=1 busy=false: n: no pod yet"},
-		"a node tainted later stays warm":       {surveyed("c", []node{{name: "n", skipped: "taint"}}, warm), 0, "Ready  1/1 failed=0 busy=false: "},
+		"two pods on a node count once":         {synced("c", up, warm, warm), 0, "Ready  1/1 failed=0 busy=false: "},
+		"the newer of two pods speaks":          {synced("c", up, warm, replacement), 0, "Warming Warming 0/1 failed=0 busy=true: n: pulling"},
+		"a pod whose node is gone is ignored":   {synced("c", nil, warm), 0, "Ready NoEligibleNodes 0/0 failed=0 busy=false: no node matches the node selector"},
+		"a missing image fails at once":         {synced("c", up, podOn("n", holdpod.Failed, "not found")), 0, "Failed ImagePullFailed 0/1 failed=1 busy=false: n: not found"},
+		"a rate limit is waited out":            {synced("c", up, podOn("n", holdpod.Failed, "429 Too Many Requests")), 0, "Warming Warming 0/1 failed=1 busy=true: n: 429 Too Many Requests"},
+		"a full node holds up no other cluster": {synced("c", up, podOn("n", holdpod.Pulling, "full")), 0, "Warming Warming 0/1 failed=0 busy=false: n: full"},
+		"a node that just went down is awaited": {synced("c", down), time.Minute, "Warming Warming 0/1 failed=0 busy=false: n: NotReady"},
+		"a dead node is not":                    {synced("c", down), notReadyTimeout, "Failed NodesNotReady 0/1 failed=1 busy=false: n: NotReady"},
+		"a dead node keeps what it pulled":      {synced("c", down, warm), notReadyTimeout, "Ready  1/1 failed=0 busy=false: "},
+		"the timeout ends a pull":               {synced("c", up), time.Hour, "Failed TimedOut 0/1 failed=1 busy=false: n: no pod yet"},
+		"a node tainted later stays warm":       {synced("c", []node{{name: "n", skipped: "taint"}}, warm), 0, "Ready  1/1 failed=0 busy=false: "},
 		"a member's refusal is passed on":       {refused, 0, "Failed Rejected 0/1 failed=0 busy=false: denied"},
 		"an unreachable cluster is unknown":     {unreachable, 0, "Unknown Unreachable 0/0 failed=0 busy=false: refused"},
 		"and fails at the timeout":              {unreachable, time.Hour, "Failed Unreachable 0/0 failed=0 busy=false: refused"},
 	} {
-		o := judgeCluster(tc.member, []string{"a"}, 30*time.Minute, epoch.Add(tc.elapsed))
-		s, failed := o.status, total([]string{"a"}, []outcome{o}).Images[0].FailedNodes
+		o := evaluateCluster(tc.clusterState, []string{"a"}, 30*time.Minute, epoch.Add(tc.elapsed))
+		s, failed := o.status, total([]string{"a"}, []clusterResult{o}).Images[0].FailedNodes
 		if got := fmt.Sprintf("%s %s %d/%d failed=%d busy=%t: %s", s.State, s.Reason, s.WarmNodes, s.Nodes, failed, o.busy, s.Message); got != tc.want {
 			t.Errorf("%s:\n got %s\nwant %s", name, got, tc.want)
 		}
@@ -69,10 +69,10 @@ func TestJudgeCluster(t *testing.T) {
 }
 
 func TestANodeThatJoinsLaterGetsTheWholeTimeout(t *testing.T) {
-	m := surveyed("c", []node{{name: "n"}}, podOn("n", holdpod.Pulled, ""))
-	m.before = judgeCluster(m, []string{"a"}, time.Minute, epoch).status
+	m := synced("c", []node{{name: "n"}}, podOn("n", holdpod.Pulled, ""))
+	m.before = evaluateCluster(m, []string{"a"}, time.Minute, epoch).status
 	m.nodes = append(m.nodes, node{name: "new"})
-	if o := judgeCluster(m, []string{"a"}, time.Minute, epoch.Add(time.Hour)); o.status.State != v1alpha1.StateWarming {
+	if o := evaluateCluster(m, []string{"a"}, time.Minute, epoch.Add(time.Hour)); o.status.State != v1alpha1.StateWarming {
 		t.Errorf("got %+v", o.status)
 	}
 }
@@ -119,23 +119,23 @@ func TestEveryRunEndsWithinItsLimit(t *testing.T) {
 		limit := rapid.Int32Range(1, 3).Draw(t, "limit")
 		w := &v1alpha1.WarmImage{Spec: v1alpha1.WarmImageSpec{Images: []string{"a"}, MaxConcurrentClusters: limit}}
 		up := []node{{name: "n"}}
-		fleet := rapid.SliceOfN(rapid.SampledFrom([]member{
-			surveyed("", up, podOn("n", holdpod.Pulled, "")), surveyed("", up, podOn("n", holdpod.Pulling, "")), surveyed("", up, podOn("n", holdpod.Failed, "gone")),
-			surveyed("", []node{{name: "n", downSince: epoch}}), surveyed("", nil), {fault: "down"}, {connection: connected}, {},
+		fleet := rapid.SliceOfN(rapid.SampledFrom([]clusterState{
+			synced("", up, podOn("n", holdpod.Pulled, "")), synced("", up, podOn("n", holdpod.Pulling, "")), synced("", up, podOn("n", holdpod.Failed, "gone")),
+			synced("", []node{{name: "n", downSince: epoch}}), synced("", nil), {unreadable: "down"}, {connection: connected}, {},
 		}), 0, 8).Draw(t, "fleet")
 
 		now, status := epoch, resume(w, epoch)
 		for step := 0; status.Run.FinishedAt == nil; step++ {
-			members := make([]member, len(fleet))
+			placed := make([]clusterState, len(fleet))
 			for i, m := range fleet {
 				m.before = v1alpha1.WarmClusterStatus{Name: fmt.Sprint(i)}
 				if step > 0 {
 					m.before = status.Clusters[i]
 				}
-				m.surveyed = m.surveyed && m.before.Started
-				members[i] = m
+				m.synced = m.synced && m.before.Started
+				placed[i] = m
 			}
-			next, wake := assess(w, status, members, now)
+			next, wake := nextStatus(w, status, placed, now)
 			pullers := int32(0)
 			for _, c := range next.Clusters {
 				if c.State == v1alpha1.StateWarming && !strings.Contains(c.Message, "NotReady") {
@@ -162,11 +162,11 @@ func TestEveryRunEndsWithinItsLimit(t *testing.T) {
 
 func TestStatusStaysSmallAndPrintable(t *testing.T) {
 	w := &v1alpha1.WarmImage{Spec: v1alpha1.WarmImageSpec{Images: []string{"a"}}}
-	members := make([]member, 5000)
-	for i := range members {
-		members[i] = surveyed(fmt.Sprintf("production-europe-west-%04d", i), []node{{name: "n"}}, podOn("n", holdpod.Failed, strings.Repeat("\x1b[2Jé", 1000)))
+	placed := make([]clusterState, 5000)
+	for i := range placed {
+		placed[i] = synced(fmt.Sprintf("production-europe-west-%04d", i), []node{{name: "n"}}, podOn("n", holdpod.Failed, strings.Repeat("\x1b[2Jé", 1000)))
 	}
-	status, _ := assess(w, resume(w, epoch), members, epoch)
+	status, _ := nextStatus(w, resume(w, epoch), placed, epoch)
 	text, err := json.Marshal(status)
 	if err != nil || len(text) > 1<<20 || strings.Contains(string(text), `\u001b`) {
 		t.Errorf("%d bytes, %v, starting %.500s", len(text), err, text)

@@ -20,79 +20,88 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation"
 )
 
-// member is all that a pass knows about one placed cluster.
-type member struct {
+// clusterState is all that a reconcile knows about one placed cluster.
+type clusterState struct {
 	// before is the cluster's recorded status in this run; at least its name.
 	before v1alpha1.WarmClusterStatus
 	// connection is nil if the cluster is not Ready.
 	connection *clusters.Connection
-	// fault is why the cluster cannot be read. With neither a fault nor
-	// surveyed, the reading is under way.
-	fault    string
-	surveyed bool
-	nodes    []node
-	pods     []pod
-	// delivery is the federation's word, if it has one.
-	delivery v1alpha1.ClusterStatus
+	// unreadable is why the cluster cannot be read. If it is empty
+	// and synced is false, the caches are still filling.
+	unreadable string
+	synced     bool
+	nodes      []node
+	pods       []pod
+	// propagationStatus is the cluster's entry in the generated Propagation's status, if it has one.
+	propagationStatus v1alpha1.ClusterStatus
 }
 
 // place returns the placed clusters by name. One that is named but not
 // registered is among them, so that a typo does not pass for success.
-func (c *Controller) place(w *v1alpha1.WarmImage, status v1alpha1.WarmImageStatus) ([]member, error) {
+func (c *Controller) place(w *v1alpha1.WarmImage, status v1alpha1.WarmImageStatus) ([]clusterState, error) {
 	for _, image := range w.Spec.Images {
 		if _, err := reference.ParseNormalizedNamed(image); err != nil {
-			return nil, &obstacle{reason: v1alpha1.ReasonInvalidSpec, message: fmt.Sprintf("image %q: %v", image, err)}
+			return nil, &blockedCause{
+				reason: v1alpha1.ReasonInvalidSpec, message: fmt.Sprintf("image %q: %v", image, err),
+			}
 		}
 	}
 	recorded := make(map[string]v1alpha1.WarmClusterStatus, len(status.Clusters))
 	for _, cluster := range status.Clusters {
 		recorded[cluster.Name] = cluster
 	}
-	recall := func(name string) v1alpha1.WarmClusterStatus {
+	recordedStatus := func(name string) v1alpha1.WarmClusterStatus {
 		return cmp.Or(recorded[name], v1alpha1.WarmClusterStatus{Name: name, State: v1alpha1.StatePending})
 	}
 
-	var members []member
+	var placed []clusterState
 	for _, cluster := range c.registry.Clusters() {
-		placed, err := federation.Placed(w.Spec.Placement, cluster)
+		isPlaced, err := federation.Placed(w.Spec.Placement, cluster)
 		if err != nil {
-			return nil, &obstacle{reason: v1alpha1.ReasonInvalidSpec, message: err.Error()}
-		} else if !placed {
+			return nil, &blockedCause{reason: v1alpha1.ReasonInvalidSpec, message: err.Error()}
+		} else if !isPlaced {
 			continue
 		}
-		m := member{before: recall(cluster.Name), connection: cluster.Connection}
+		m := clusterState{before: recordedStatus(cluster.Name), connection: cluster.Connection}
 		if cluster.Connection != nil {
 			m.before.Host = cluster.IsHost
 		} else if cluster.Probed {
-			m.fault = cluster.Reason + ": " + cluster.Message
+			m.unreadable = cluster.Reason + ": " + cluster.Message
 		}
-		members = append(members, m)
+		placed = append(placed, m)
 	}
 	for _, name := range w.Spec.Placement.Clusters {
-		if !slices.Contains(w.Spec.Placement.Exclude, name) && !slices.ContainsFunc(members, func(m member) bool { return m.before.Name == name }) {
-			members = append(members, member{before: recall(name), fault: "no cluster of this name is registered"})
+		known := slices.ContainsFunc(placed, func(m clusterState) bool { return m.before.Name == name })
+		if !known && !slices.Contains(w.Spec.Placement.Exclude, name) {
+			placed = append(placed, clusterState{
+				before: recordedStatus(name), unreadable: "no cluster of this name is registered",
+			})
 		}
 	}
-	slices.SortFunc(members, func(a, b member) int { return strings.Compare(a.before.Name, b.before.Name) })
-	return members, nil
+	slices.SortFunc(placed, func(a, b clusterState) int { return strings.Compare(a.before.Name, b.before.Name) })
+	return placed, nil
 }
 
-func includesHost(members []member) bool {
-	return slices.ContainsFunc(members, func(m member) bool { return m.before.Host })
+func includesHost(placed []clusterState) bool {
+	return slices.ContainsFunc(placed, func(m clusterState) bool { return m.before.Host })
 }
 
-// rereading reports whether a cluster's recorded state is still being read again.
-func rereading(members []member) bool {
-	return slices.ContainsFunc(members, func(m member) bool {
-		return !m.surveyed && m.fault == "" && m.before.Started && (m.before.Nodes > 0 || m.before.State != v1alpha1.StateWarming)
+// awaitingCaches reports whether a cluster's recorded state is still being read again.
+func awaitingCaches(placed []clusterState) bool {
+	return slices.ContainsFunc(placed, func(m clusterState) bool {
+		return !m.synced && m.unreadable == "" && m.before.Started &&
+			(m.before.Nodes > 0 || m.before.State != v1alpha1.StateWarming)
 	})
 }
 
-// survey fills in the clusters that have had their turn, and watches only those.
-func (c *Controller) survey(key types.NamespacedName, w *v1alpha1.WarmImage, run string, members []member, delivery map[string]v1alpha1.ClusterStatus) []member {
+// gatherNodesAndPods fills in the clusters that have been admitted, and watches only those.
+func (c *Controller) gatherNodesAndPods(
+	key types.NamespacedName, w *v1alpha1.WarmImage, run string,
+	placed []clusterState, propagationStatus map[string]v1alpha1.ClusterStatus,
+) []clusterState {
 	running, needed := c.watchersOf(key), map[string]*watcher{}
-	for i := range members {
-		m := &members[i]
+	for i := range placed {
+		m := &placed[i]
 		if m.connection == nil || !m.before.Started {
 			continue
 		}
@@ -101,15 +110,15 @@ func (c *Controller) survey(key types.NamespacedName, w *v1alpha1.WarmImage, run
 			watching = watch(m.connection, w, run, func() { c.deliverSoon(key) })
 		}
 		needed[m.before.Name] = watching
-		m.delivery = delivery[m.before.Name]
+		m.propagationStatus = propagationStatus[m.before.Name]
 		if err := errors.Join(watching.nodes.Err(), watching.pods.Err()); err != nil {
-			m.fault = err.Error()
+			m.unreadable = err.Error()
 		} else if watching.nodes.Synced() && watching.pods.Synced() {
-			m.surveyed, m.nodes, m.pods = true, watching.nodes.List(), watching.pods.List()
+			m.synced, m.nodes, m.pods = true, watching.nodes.List(), watching.pods.List()
 		}
 	}
 	c.keepWatchers(key, needed)
-	return members
+	return placed
 }
 
 func (c *Controller) watchersOf(key types.NamespacedName) map[string]*watcher {
@@ -132,7 +141,7 @@ func (c *Controller) keepWatchers(key types.NamespacedName, needed map[string]*w
 	}
 }
 
-// watcher follows one run in one cluster. It stores verdicts, not objects, so a
+// watcher follows one run in one cluster. It stores summaries, not objects, so a
 // node and its pod cost a few hundred bytes.
 type watcher struct {
 	connection *clusters.Connection
@@ -161,8 +170,9 @@ func watch(connection *clusters.Connection, w *v1alpha1.WarmImage, run string, c
 				changed()
 			}
 		})
+	podSelector := labels.Set(podLabels(w)).String()
 	watching.pods = kube.NewWatch(connection.Client(), kube.Pods,
-		kube.WatchOptions{Namespace: w.Namespace, LabelSelector: labels.Set(podLabels(w)).String(), HealthChanged: changed},
+		kube.WatchOptions{Namespace: w.Namespace, LabelSelector: podSelector, HealthChanged: changed},
 		func(o *kube.Object) (pod, bool) {
 			p, err := kube.As[corev1.Pod](o)
 			if err != nil || !current(p, owner, run) {
@@ -175,7 +185,7 @@ func watch(connection *clusters.Connection, w *v1alpha1.WarmImage, run string, c
 		var both sync.WaitGroup
 		both.Go(func() { watching.nodes.Run(ctx) })
 		both.Go(func() { watching.pods.Run(ctx) })
-		// An empty first list is news too, and brings no event.
+		// An empty first list changes the status too, but brings no event.
 		if watching.nodes.WaitSynced(ctx) == nil && watching.pods.WaitSynced(ctx) == nil {
 			changed()
 		}
