@@ -32,7 +32,7 @@ const (
 	ReasonExecFailed        = "ExecFailed"
 )
 
-// Error is a fault in stored credentials, fit to be shown in a condition.
+// Error says what is wrong with stored credentials, in words that a condition may show.
 type Error struct{ Reason, Message string }
 
 func (e *Error) Error() string { return e.Message }

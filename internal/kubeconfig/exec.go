@@ -21,9 +21,9 @@ import (
 
 const (
 	execTimeout = 20 * time.Second
-	// execPause is the least time between runs, so that a plugin that fails,
+	// minExecInterval is the least time between runs, so that a plugin that fails,
 	// or whose credential is refused, does not run for every request.
-	execPause = 2 * time.Second
+	minExecInterval = 2 * time.Second
 	// renewEarly keeps a credential from ending on its way to the server.
 	renewEarly    = 10 * time.Second
 	execExtension = "client.authentication.k8s.io/exec"
@@ -32,7 +32,7 @@ const (
 // The two versions have the same JSON.
 var execVersions = []string{"client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"}
 
-// plugin runs a credential plugin and remembers its answer.
+// plugin runs a credential plugin and caches its credential.
 type plugin struct {
 	command    string
 	args, env  []string
@@ -41,8 +41,8 @@ type plugin struct {
 	timeout    time.Duration
 
 	issued atomic.Pointer[credential]
-	// turn is a lock that a context can give up on. It guards the fields below.
-	turn    chan struct{}
+	// lock is a mutex that a context can give up on. It guards the fields below.
+	lock    chan struct{}
 	lastRun time.Time
 	lastErr error
 }
@@ -73,7 +73,7 @@ func newPlugin(config *configv1.ExecConfig, cluster *configv1.Cluster, policy Po
 	}
 	p := &plugin{
 		command: config.Command, args: config.Args, apiVersion: config.APIVersion,
-		droppedEnv: len(config.Env) > 0 && !policy.ExecEnv, timeout: execTimeout, turn: make(chan struct{}, 1),
+		droppedEnv: len(config.Env) > 0 && !policy.ExecEnv, timeout: execTimeout, lock: make(chan struct{}, 1),
 	}
 	if policy.ExecEnv {
 		for _, variable := range config.Env {
@@ -105,21 +105,21 @@ func execInfo(config *configv1.ExecConfig, cluster *configv1.Cluster) *authv1.Ex
 	return info
 }
 
-// credential returns the remembered answer while it is good, and otherwise runs the plugin.
+// credential returns the cached credential while it is valid, and otherwise runs the plugin.
 func (p *plugin) credential(ctx context.Context) (*credential, error) {
 	if issued := p.issued.Load(); issued.usable() {
 		return issued, nil
 	}
 	select {
-	case p.turn <- struct{}{}:
-		defer func() { <-p.turn }()
+	case p.lock <- struct{}{}:
+		defer func() { <-p.lock }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 	if issued := p.issued.Load(); issued.usable() {
 		return issued, nil
 	}
-	if time.Since(p.lastRun) >= execPause {
+	if time.Since(p.lastRun) >= minExecInterval {
 		issued, err := p.run(ctx)
 		if ctx.Err() != nil {
 			return nil, ctx.Err()

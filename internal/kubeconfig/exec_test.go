@@ -72,8 +72,8 @@ func TestAFailedPluginIsNamedWithoutItsOutput(t *testing.T) {
 			link.access.plugin.timeout = 50 * time.Millisecond
 		}
 		_, err := get(link, "/")
-		var fault *Error
-		if !errors.As(err, &fault) || fault.Reason != ReasonExecFailed || !strings.Contains(fault.Message, says) || strings.Contains(fault.Message, marker) {
+		var cause *Error
+		if !errors.As(err, &cause) || cause.Reason != ReasonExecFailed || !strings.Contains(cause.Message, says) || strings.Contains(cause.Message, marker) {
 			t.Errorf("%s: got %v, want %q", script, err, says)
 		}
 	}

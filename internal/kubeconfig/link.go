@@ -40,8 +40,8 @@ func (l *Link) Config() *rest.Config {
 // Close ends every connection, busy or not, and fails later requests.
 func (l *Link) Close() { l.sockets.close() }
 
-// Authenticate runs the exec plugin, if there is one and its last answer is
-// spent, so that its time need not count against a request's deadline.
+// Authenticate runs the exec plugin, if there is one and its last credential has
+// expired, so that its time need not count against a request's deadline.
 func (a *Access) Authenticate(ctx context.Context) error {
 	if a.plugin == nil {
 		return nil
@@ -122,7 +122,7 @@ func (l *Link) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
-// redactBody cleans a refusal, whose message ends up in statuses and logs.
+// redactBody removes credentials from an error response, whose message ends up in statuses and logs.
 func (a *Access) redactBody(resp *http.Response) {
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxRedactedBytes)) // A cut body leaves the code to go by.
 	_ = resp.Body.Close()

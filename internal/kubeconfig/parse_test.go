@@ -90,8 +90,8 @@ func TestARefusalNamesItsCauseAndNoCredential(t *testing.T) {
 		{exec("command: allowed, interactiveMode: Always, apiVersion: " + execVersions[0]), bad, "terminal"},
 	} {
 		_, err := Parse([]byte(test.text), Policy{ExecPlugins: []string{"allowed"}})
-		var fault *Error
-		if !errors.As(err, &fault) || fault.Reason != test.reason || !strings.Contains(fault.Message, test.says) || strings.Contains(fault.Message, marker) {
+		var cause *Error
+		if !errors.As(err, &cause) || cause.Reason != test.reason || !strings.Contains(cause.Message, test.says) || strings.Contains(cause.Message, marker) {
 			t.Errorf("%.200q\ngot %#v, want %s with %q", test.text, err, test.reason, test.says)
 		}
 	}

@@ -52,13 +52,13 @@ type entry struct {
 	deadline time.Time
 	// notBefore is the end of the backoff, and overrules deadline.
 	notBefore time.Time
-	streak    streak
-	// forgiven says that DeliverFresh was called during this run, whose
-	// failure then tells nothing about the next.
-	forgiven bool
-	// timer is set only while waiting, and fires at alarm.
-	timer clock.Timer
-	alarm time.Time
+	backoffID backoffID
+	// backoffReset says that DeliverFresh was called during this run, whose
+	// failure then starts no backoff.
+	backoffReset bool
+	// timer is set only while waiting, and fires at timerAt.
+	timer   clock.Timer
+	timerAt time.Time
 }
 
 // New returns a Deliverer that holds its keys until Run is called.
@@ -105,7 +105,7 @@ func (d *Deliverer[K]) Run(ctx context.Context, handle func(context.Context, K) 
 			d.finish(key, handle(ctx, key))
 		}
 	}
-	d.staff()
+	d.startWorkers()
 	d.mu.Unlock()
 
 	<-ctx.Done()
@@ -117,7 +117,7 @@ func (d *Deliverer[K]) Run(ctx context.Context, handle func(context.Context, K) 
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, e := range d.entries {
-		e.disarm()
+		e.stopTimer()
 	}
 	clear(d.entries)
 	d.due.ShutDown()
@@ -135,14 +135,14 @@ func (d *Deliverer[K]) request(key K, delay time.Duration, fresh bool) {
 		d.entries[key] = e
 	}
 	if fresh {
-		d.backoff.end(&e.streak)
-		e.notBefore, e.forgiven = time.Time{}, e.phase == running
+		d.backoff.reset(&e.backoffID)
+		e.notBefore, e.backoffReset = time.Time{}, e.phase == running
 	}
 	now := d.opts.Clock.Now()
 	e.want(now.Add(delay))
 	if e.phase == waiting {
 		d.schedule(key, e, now)
-		d.staff()
+		d.startWorkers()
 	}
 }
 
@@ -152,7 +152,7 @@ func (e *entry) want(deadline time.Time) {
 	}
 }
 
-func (e *entry) disarm() {
+func (e *entry) stopTimer() {
 	if e.timer != nil {
 		e.timer.Stop()
 		e.timer = nil
@@ -166,16 +166,16 @@ func (d *Deliverer[K]) schedule(key K, e *entry, now time.Time) {
 		at = e.notBefore
 	}
 	if !at.After(now) {
-		e.disarm()
+		e.stopTimer()
 		e.phase = queued
 		d.due.Add(key)
 		return
 	}
-	if e.timer != nil && e.alarm.Equal(at) {
+	if e.timer != nil && e.timerAt.Equal(at) {
 		return
 	}
-	e.disarm()
-	e.alarm = at
+	e.stopTimer()
+	e.timerAt = at
 	// A fake clock calls back under its own lock, which wake needs for Now.
 	e.timer = d.opts.Clock.AfterFunc(at.Sub(now), func() { go d.wake(key) })
 }
@@ -184,14 +184,14 @@ func (d *Deliverer[K]) wake(key K) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if e := d.entries[key]; e != nil && e.phase == waiting && !d.stopped {
-		e.disarm()
+		e.stopTimer()
 		d.schedule(key, e, d.opts.Clock.Now())
-		d.staff()
+		d.startWorkers()
 	}
 }
 
-// staff starts a worker for each due key that no idle worker is about to take.
-func (d *Deliverer[K]) staff() {
+// startWorkers starts a worker for each due key that no idle worker is about to take.
+func (d *Deliverer[K]) startWorkers() {
 	for d.work != nil && d.active < d.opts.Workers && d.active-d.busy < d.due.Len() {
 		d.active++
 		d.workers.Go(d.work)
@@ -208,7 +208,7 @@ func (d *Deliverer[K]) take(ctx context.Context) (key K, ok bool) {
 	}
 	key, _ = d.due.Get()
 	e := d.entries[key]
-	e.phase, e.wanted, e.forgiven = running, false, false
+	e.phase, e.wanted, e.backoffReset = running, false, false
 	d.busy++
 	return key, true
 }
@@ -220,11 +220,11 @@ func (d *Deliverer[K]) finish(key K, err error) {
 	d.due.Done(key)
 	e, now := d.entries[key], d.opts.Clock.Now()
 	e.phase = waiting
-	if err != nil && !e.forgiven {
-		e.notBefore = now.Add(d.backoff.next(&e.streak, now))
+	if err != nil && !e.backoffReset {
+		e.notBefore = now.Add(d.backoff.next(&e.backoffID, now))
 		e.want(now)
 	} else {
-		d.backoff.end(&e.streak)
+		d.backoff.reset(&e.backoffID)
 	}
 	if !e.wanted {
 		delete(d.entries, key)

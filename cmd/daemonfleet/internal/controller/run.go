@@ -107,7 +107,7 @@ func (p *process) lead(ctx context.Context) error {
 	return nil
 }
 
-// serveReady fails only for causes on the host: a sick member must not take the controller out of service.
+// serveReady fails only for causes on the host: an unhealthy member must not take the controller out of service.
 func (p *process) serveReady(w http.ResponseWriter, _ *http.Request) {
 	switch leading := p.leading.Load(); {
 	case leading && !p.synced.Load():

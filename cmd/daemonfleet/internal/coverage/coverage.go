@@ -17,8 +17,8 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation"
 )
 
-// maxAlike is how many nodes of a cluster are listed for one and the same cause.
-const maxAlike = 5
+// maxNodesPerCause is how many nodes of a cluster are listed for one and the same cause.
+const maxNodesPerCause = 5
 
 type options struct {
 	output   cli.Output
@@ -57,7 +57,7 @@ func (o options) run(ctx context.Context, env *cli.Env, name string) error {
 	if o.timeout <= 0 {
 		return fmt.Errorf("--timeout must be above zero, not %s", o.timeout)
 	}
-	report, err := o.survey(ctx, env, name)
+	report, err := o.read(ctx, env, name)
 	if err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func (o options) run(ctx context.Context, env *cli.Env, name string) error {
 	return err
 }
 
-func (o options) survey(ctx context.Context, env *cli.Env, name string) ([]federation.ClusterCoverage, error) {
+func (o options) read(ctx context.Context, env *cli.Env, name string) ([]federation.ClusterCoverage, error) {
 	host, err := env.Client()
 	if err != nil {
 		return nil, err
@@ -153,8 +153,8 @@ func (o options) addGaps(table *cli.Table, c federation.ClusterCoverage) {
 	}
 	for _, key := range causes {
 		names := nodes[key]
-		if !o.all && len(names) > maxAlike+1 {
-			names = append(names[:maxAlike], fmt.Sprintf("(%d more)", len(names)-maxAlike))
+		if !o.all && len(names) > maxNodesPerCause+1 {
+			names = append(names[:maxNodesPerCause], fmt.Sprintf("(%d more)", len(names)-maxNodesPerCause))
 		}
 		for _, name := range names {
 			table.Row(c.Cluster, name, key.reason, key.message)

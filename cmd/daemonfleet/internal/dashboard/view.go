@@ -17,8 +17,8 @@ type about struct {
 	Problems  []string `json:"problems,omitempty"`
 }
 
-// standing is how anything on the page is doing.
-type standing struct {
+// readiness is the state of a row or a column, with its reason.
+type readiness struct {
 	State   v1alpha1.ClusterState `json:"state"`
 	Reason  string                `json:"reason,omitempty"`
 	Message string                `json:"message,omitempty"`
@@ -26,7 +26,7 @@ type standing struct {
 
 // row is a cluster.
 type row struct {
-	standing
+	readiness
 	Name    string            `json:"name"`
 	Labels  map[string]string `json:"labels,omitempty"`
 	Version string            `json:"version,omitempty"`
@@ -34,7 +34,7 @@ type row struct {
 
 // column is a DaemonSet or a WarmImage. It holds nothing of the spec but image names.
 type column struct {
-	standing
+	readiness
 	Kind       string                     `json:"kind"`
 	Namespace  string                     `json:"namespace"`
 	Name       string                     `json:"name"`
@@ -56,7 +56,7 @@ func view(about about, s observe.Snapshot) map[string]any {
 		if ready.Status == metav1.ConditionTrue {
 			state = v1alpha1.StateReady
 		}
-		pieces["row/"+cluster.Name] = row{standing{state, ready.Reason, ready.Message}, cluster.Name, cluster.Labels, cluster.Status.KubernetesVersion}
+		pieces["row/"+cluster.Name] = row{readiness{state, ready.Reason, ready.Message}, cluster.Name, cluster.Labels, cluster.Status.KubernetesVersion}
 	}
 	add := func(c column) { pieces["column/"+c.Kind+"/"+c.Namespace+"/"+c.Name] = c }
 	for _, p := range s.Propagations {
@@ -72,8 +72,8 @@ func daemonSetColumn(p *v1alpha1.Propagation) column {
 	status := p.Status
 	summary := cmp.Or(status.Summary, &v1alpha1.Summary{})
 	return column{
-		standing: overall(&p.ObjectMeta, status.Conditions, status.ObservedGeneration, v1alpha1.StateProgressing),
-		Kind:     kube.DaemonSets.Kind, Namespace: p.Namespace, Name: p.Name, Revision: status.Revision,
+		readiness: overall(&p.ObjectMeta, status.Conditions, status.ObservedGeneration, v1alpha1.StateProgressing),
+		Kind:      kube.DaemonSets.Kind, Namespace: p.Namespace, Name: p.Name, Revision: status.Revision,
 		Nodes: summary.DesiredNodes, ReadyNodes: summary.ReadyNodes,
 		Rollout: status.Rollout, Cells: status.Clusters, Omitted: status.OmittedClusters,
 	}
@@ -82,8 +82,8 @@ func daemonSetColumn(p *v1alpha1.Propagation) column {
 func warmColumn(w *v1alpha1.WarmImage) column {
 	status := w.Status
 	c := column{
-		standing: overall(&w.ObjectMeta, status.Conditions, status.ObservedGeneration, v1alpha1.StateWarming),
-		Kind:     kube.WarmImages.Kind, Namespace: w.Namespace, Name: w.Name,
+		readiness: overall(&w.ObjectMeta, status.Conditions, status.ObservedGeneration, v1alpha1.StateWarming),
+		Kind:      kube.WarmImages.Kind, Namespace: w.Namespace, Name: w.Name,
 		Nodes: status.Summary.Nodes, ReadyNodes: status.Summary.WarmNodes, Images: status.Images,
 	}
 	for _, cluster := range status.Clusters {
@@ -95,9 +95,9 @@ func warmColumn(w *v1alpha1.WarmImage) column {
 	return c
 }
 
-func overall(object *metav1.ObjectMeta, conditions []metav1.Condition, observed int64, working v1alpha1.ClusterState) standing {
+func overall(object *metav1.ObjectMeta, conditions []metav1.Condition, observed int64, working v1alpha1.ClusterState) readiness {
 	ready := observe.Readiness(conditions, object.Generation, observed)
-	s := standing{working, ready.Reason, ready.Message}
+	s := readiness{working, ready.Reason, ready.Message}
 	switch {
 	case object.DeletionTimestamp != nil:
 		s.State = v1alpha1.StateRemoving

@@ -76,7 +76,7 @@ func (c *command) run(ctx context.Context) error {
 		return err
 	}
 	if c.fleetID == "" {
-		// For a user who may not read the installation, the copies tell.
+		// For a user who may not read the installation, the fleet id comes from the copies.
 		c.fleetID, _ = install.FleetID(ctx, host, c.registry.Namespace)
 	}
 	var reports []report
@@ -95,7 +95,7 @@ func (c *command) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return verdict(reports)
+	return exitStatus(reports)
 }
 
 func (c *command) preview(ctx context.Context, host *kube.Client, members []*clusters.Member, plan *hostplan.Plan, agent *hostplan.Agent) (report, error) {
@@ -116,7 +116,7 @@ func (c *command) preview(ctx context.Context, host *kube.Client, members []*clu
 	return report{Namespace: propagation.Namespace, Name: propagation.Name, Groups: groupPreviews(previews)}, nil
 }
 
-func verdict(reports []report) error {
+func exitStatus(reports []report) error {
 	var total tally
 	for _, r := range reports {
 		total.add(r.Groups)

@@ -65,7 +65,9 @@ func TestExitStatus(t *testing.T) {
 		env := cli.NewEnv(nil, io.Discard, io.Discard)
 		cmd := NewCommand(env)
 		cmd.SetArgs([]string{"agent"})
-		cmd.RunE = func(*cobra.Command, []string) error { return verdict([]report{{Groups: groupPreviews(test.previews)}}) }
+		cmd.RunE = func(*cobra.Command, []string) error {
+			return exitStatus([]report{{Groups: groupPreviews(test.previews)}})
+		}
 		if got := cli.Execute(t.Context(), env, cmd); got != test.want {
 			t.Errorf("%+v: got %d, want %d", test.previews, got, test.want)
 		}

@@ -105,7 +105,7 @@ func (p *planner) stageDependency(ctx context.Context, d manifest.Document, name
 		return nil, err
 	}
 	mayReplace := p.request.TakeOver || p.request.Preview
-	step := &Step{Resource: res, document: d, claims: mayReplace, want: func(live *kube.Object) (map[string]any, error) {
+	step := &Step{Resource: res, document: d, adopts: mayReplace, want: func(live *kube.Object) (map[string]any, error) {
 		// A Secret in a published manifest is often a placeholder for the host's real one.
 		return merge(d.Object, live, live != nil && !applied(live) && mayReplace && res != kube.Secrets)
 	}}

@@ -80,7 +80,7 @@ func (r *Request) HasFiles() bool { return len(r.source.Paths) > 0 }
 
 var errNoPlacement = errors.New("say where it goes with --cluster-selector, --clusters or --all-clusters")
 
-// edit changes what the flags speak of, and nothing else.
+// edit changes what the given flags set, and nothing else.
 func (r *Request) edit(spec *v1alpha1.PropagationSpec, includes []v1alpha1.Include) error {
 	if err := r.place(&spec.Placement); err != nil {
 		return err

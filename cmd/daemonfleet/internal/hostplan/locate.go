@@ -45,7 +45,7 @@ func Title(kind, namespace, name string) string {
 
 func title(o *kube.Object) string { return Title(o.Kind, o.Namespace, o.Name) }
 
-// locate settles namespaces. Unless the user gave one, a document without a namespace joins the DaemonSet.
+// locate gives each document its namespace. Unless the user gave one, a document without a namespace joins the DaemonSet.
 func locate(documents []manifest.Document, name, namespace string, namespaceGiven bool) (*contents, error) {
 	wanted := func(d manifest.Document) bool { return is(d.Object, kube.DaemonSets) && (name == "" || d.Name == name) }
 	var homes []string
@@ -66,7 +66,7 @@ func locate(documents []manifest.Document, name, namespace string, namespaceGive
 
 	seen := map[string]manifest.Document{}
 	for _, d := range documents {
-		d, err := edited(d, func(u *unstructured.Unstructured) { c.settle(d.Object, u) })
+		d, err := edited(d, func(u *unstructured.Unstructured) { c.setNamespace(d.Object, u) })
 		if err != nil {
 			return nil, err
 		}
@@ -86,7 +86,7 @@ func locate(documents []manifest.Document, name, namespace string, namespaceGive
 	return c, nil
 }
 
-func (c *contents) settle(o *kube.Object, u *unstructured.Unstructured) {
+func (c *contents) setNamespace(o *kube.Object, u *unstructured.Unstructured) {
 	if res, known := kube.Known(o.APIVersion, o.Kind); known && res.Namespaced {
 		u.SetNamespace(cmp.Or(o.Namespace, c.namespace))
 	}

@@ -43,7 +43,7 @@ type planner struct {
 	failures []error
 }
 
-// Build reads the files and rehearses every write. It changes nothing.
+// Build reads the files and makes a dry run of every write. It changes nothing.
 func Build(ctx context.Context, env *cli.Env, host *kube.Client, request *Request) (*Plan, error) {
 	request.source.Stdin = env.In
 	documents, err := request.source.Read()
@@ -127,10 +127,10 @@ func (p *planner) addAgent(ctx context.Context, base *Step) error {
 	return p.stageDependencies(ctx, agent, spec)
 }
 
-// add rehearses a step, and keeps a failure to report it with the others.
+// add makes a dry run of a step, and keeps a failure to report it with the others.
 func (p *planner) add(ctx context.Context, step *Step) bool {
 	p.Steps = append(p.Steps, step)
-	err := step.rehearse(ctx, p.host)
+	err := step.dryRun(ctx, p.host)
 	if _, roleInFile := p.roleOf(step.document.Object); roleInFile && apierrors.IsNotFound(err) {
 		// Until the role is written, the host cannot tell that the user holds its rights.
 		step.Result = step.document.Object

@@ -56,7 +56,7 @@ func (p *planner) stagePropagation(ctx context.Context, agent *Agent) (*v1alpha1
 	}
 	agent.Propagation = step
 	p.Steps = append(p.Steps, step)
-	if err := step.rehearse(ctx, p.host); err != nil {
+	if err := step.dryRun(ctx, p.host); err != nil {
 		return nil, step.failed(err)
 	}
 	result, err := kube.As[v1alpha1.Propagation](step.Result)

@@ -11,7 +11,7 @@ import (
 	"daemonfleet.io/daemonfleet/internal/manifest"
 )
 
-// Every host serves these in full, so a kind that it lacks in one of them is a slip.
+// Every host serves these in full, so a kind that it lacks in one of them is a typo.
 var agentAPIVersions = []string{
 	kube.ConfigMaps.APIVersion(), kube.DaemonSets.APIVersion(), kube.Roles.APIVersion(), kube.PriorityClasses.APIVersion(),
 }
@@ -42,7 +42,7 @@ func (p *planner) checkSpelling(ctx context.Context, d manifest.Document) error 
 		return nil
 	}
 	step := &Step{Resource: res, document: d, want: func(live *kube.Object) (map[string]any, error) { return merge(d.Object, live, false) }}
-	if err := step.rehearse(ctx, p.host); apierrors.IsBadRequest(err) {
+	if err := step.dryRun(ctx, p.host); apierrors.IsBadRequest(err) {
 		return err
 	}
 	return nil

@@ -34,8 +34,8 @@ type Step struct {
 
 	// document has no Position if it is not from a file.
 	document manifest.Document
-	// claims says that an object which is not ours is to be marked, even if it has the right content.
-	claims bool
+	// adopts says that an object which is not ours is to be marked, even if it has the right content.
+	adopts bool
 	// want returns the object to write, or nil to leave live alone. It runs again after a conflict.
 	want func(live *kube.Object) (map[string]any, error)
 }
@@ -67,8 +67,8 @@ func (s *Step) Write(ctx context.Context, host *kube.Client, warn func(string)) 
 	return s.failed(s.submit(ctx, host, kube.WriteOptions{Warn: warn}))
 }
 
-// rehearse has the host judge the step and store nothing.
-func (s *Step) rehearse(ctx context.Context, host *kube.Client) error {
+// dryRun has the host validate and default the step, and store nothing.
+func (s *Step) dryRun(ctx context.Context, host *kube.Client) error {
 	return s.submit(ctx, host, kube.WriteOptions{DryRun: true})
 }
 
@@ -102,21 +102,21 @@ func (s *Step) submit(ctx context.Context, host *kube.Client, options kube.Write
 			s.Action = Created
 			s.Result, err = host.Create(ctx, s.Resource, namespace, body, options)
 			if options.DryRun && kube.IsNamespaceAbsent(err) {
-				s.Result, err = s.rehearseElsewhere(ctx, host, fields, options)
+				s.Result, err = s.dryRunElsewhere(ctx, host, fields, options)
 			}
 			return err
 		}
 		s.Action = Configured
-		if s.Result, err = host.Update(ctx, s.Resource, namespace, name, body, options); err == nil && sameContent(s.Live, s.Result, s.claims || applied(s.Live)) {
+		if s.Result, err = host.Update(ctx, s.Resource, namespace, name, body, options); err == nil && sameContent(s.Live, s.Result, s.adopts || applied(s.Live)) {
 			s.Action = Unchanged
 		}
 		return err
 	})
 }
 
-// rehearseElsewhere judges an object whose namespace is yet to be created, in
+// dryRunElsewhere validates an object whose namespace is yet to be created, in
 // one that always exists. A server looks for the namespace before it validates.
-func (s *Step) rehearseElsewhere(ctx context.Context, host *kube.Client, fields map[string]any, options kube.WriteOptions) (*kube.Object, error) {
+func (s *Step) dryRunElsewhere(ctx context.Context, host *kube.Client, fields map[string]any, options kube.WriteOptions) (*kube.Object, error) {
 	object := unstructured.Unstructured{Object: fields}
 	object.SetNamespace(metav1.NamespaceDefault)
 	create := func() (*kube.Object, error) {

@@ -24,8 +24,8 @@ type joiner struct {
 	joined       map[string]string // cluster names by identity
 }
 
-// joining is one cluster on its way in.
-type joining struct {
+// joinTarget is a cluster that is being joined.
+type joinTarget struct {
 	name     string
 	endpoint endpoint
 	identity string // empty if the member could not be asked
@@ -95,7 +95,7 @@ func (j *joiner) join(ctx context.Context, config *api.Config, c candidate) erro
 	return j.finish(ctx, member)
 }
 
-func (j *joiner) inspect(ctx context.Context, config *api.Config, c candidate) (member joining, err error) {
+func (j *joiner) inspect(ctx context.Context, config *api.Config, c candidate) (member joinTarget, err error) {
 	member.name = c.name
 	if err := checkName(c.name); err != nil {
 		return member, err
@@ -124,7 +124,7 @@ func (j *joiner) inspect(ctx context.Context, config *api.Config, c candidate) (
 	return member, nil
 }
 
-func (j *joiner) refusal(member joining) error {
+func (j *joiner) refusal(member joinTarget) error {
 	before := member.before
 	switch {
 	case before.secret != nil && !before.bySecret():
@@ -141,7 +141,7 @@ func (j *joiner) refusal(member joining) error {
 	return nil
 }
 
-func (j *joiner) finish(ctx context.Context, member joining) error {
+func (j *joiner) finish(ctx context.Context, member joinTarget) error {
 	if cluster := member.before.cluster; cluster != nil && cluster.Annotations[v1alpha1.AnnotationLeaving] != "" {
 		if err := j.setLeaving(ctx, member.name, false); err != nil {
 			return err

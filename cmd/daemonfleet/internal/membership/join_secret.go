@@ -14,7 +14,7 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 )
 
-func (j *joiner) store(ctx context.Context, member joining, e endpoint) error {
+func (j *joiner) store(ctx context.Context, member joinTarget, e endpoint) error {
 	text, err := e.kubeconfig(member.name, j.server)
 	if err != nil {
 		return err
@@ -46,7 +46,7 @@ func (j *joiner) store(ctx context.Context, member joining, e endpoint) error {
 	return nil
 }
 
-func (j *joiner) secretFor(member joining, text []byte) (secret *corev1.Secret, err error) {
+func (j *joiner) secretFor(member joinTarget, text []byte) (secret *corev1.Secret, err error) {
 	secret = &corev1.Secret{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: kube.Secrets.Kind}, ObjectMeta: metav1.ObjectMeta{Name: member.name}}
 	if member.before.secret != nil {
 		if secret, err = kube.As[corev1.Secret](member.before.secret); err != nil {

@@ -11,7 +11,7 @@ import (
 	"daemonfleet.io/daemonfleet/internal/kube"
 )
 
-func (j *joiner) storeNewToken(ctx context.Context, member joining) error {
+func (j *joiner) storeNewToken(ctx context.Context, member joinTarget) error {
 	if err := member.account.ensure(ctx); err != nil {
 		return err
 	}
@@ -33,7 +33,7 @@ func (j *joiner) storeNewToken(ctx context.Context, member joining) error {
 	return errors.Join(err, apply.Delete(context.WithoutCancel(ctx), member.account.member, secret))
 }
 
-func tryToken(ctx context.Context, member joining, secretName string) (proven endpoint, missing string, err error) {
+func tryToken(ctx context.Context, member joinTarget, secretName string) (proven endpoint, missing string, err error) {
 	secret, err := member.account.member.Get(ctx, kube.Secrets, accountNamespace, secretName)
 	if err != nil {
 		return proven, "", err
@@ -55,7 +55,7 @@ func tryToken(ctx context.Context, member joining, secretName string) (proven en
 }
 
 // revoke deletes the old tokens, sparing one that the user has just handed in as the new credential.
-func revoke(ctx context.Context, member joining, old []*kube.Object, given bool) error {
+func revoke(ctx context.Context, member joinTarget, old []*kube.Object, given bool) error {
 	for _, secret := range old {
 		token, err := tokenIn(secret)
 		if err == nil && (!given || token != member.endpoint.user.Token) {

@@ -95,7 +95,7 @@ func (r registry) list(ctx context.Context, selectorText string) ([]summary, err
 	}
 	byName := map[string]summary{}
 	for _, secret := range secrets {
-		byName[secret.Name] = unseen(secret)
+		byName[secret.Name] = pendingSummary(secret)
 	}
 	for _, object := range objects {
 		if byName[object.Name], err = summarize(object); err != nil {
@@ -111,7 +111,7 @@ func (r registry) list(ctx context.Context, selectorText string) ([]summary, err
 	return list, nil
 }
 
-func unseen(object *kube.Object) summary {
+func pendingSummary(object *kube.Object) summary {
 	s := summary{
 		Name: object.Name, Labels: maps.Clone(object.Labels), Created: object.CreationTimestamp,
 		Reason: "Pending", Message: "no controller has reported on it yet",
@@ -125,7 +125,7 @@ func summarize(object *kube.Object) (summary, error) {
 	if err != nil {
 		return summary{}, err
 	}
-	s := unseen(object)
+	s := pendingSummary(object)
 	s.Server, s.Version = cluster.Spec.APIEndpoint, cluster.Status.KubernetesVersion
 	s.Paused, s.Leaving = object.Annotations[v1alpha1.AnnotationPaused] == "true", object.Annotations[v1alpha1.AnnotationLeaving] == "true"
 	for _, condition := range cluster.Status.Conditions {

@@ -17,9 +17,9 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/clusters"
 )
 
-// empty marks the cluster as leaving and waits. The controller does the removing: it knows what is shared, orphaned
+// removeCopies marks the cluster as leaving and waits. The controller does the removing: it knows what is shared, orphaned
 // or paused, and would put back whatever anyone else deleted.
-func (u *unjoiner) empty(ctx context.Context, found registration) error {
+func (u *unjoiner) removeCopies(ctx context.Context, found registration) error {
 	if found.cluster == nil {
 		return errors.New("--purge needs a running controller, and none has registered this cluster")
 	}
@@ -38,7 +38,7 @@ func (u *unjoiner) empty(ctx context.Context, found registration) error {
 	}
 	var left leftovers
 	err = u.env.Wait(ctx, u.timeout, func(ctx context.Context) (missing string, err error) {
-		left, err = u.look(ctx, member)
+		left, err = u.readLeftovers(ctx, member)
 		return left.awaited(), err
 	})
 	if err != nil {
@@ -87,7 +87,7 @@ func (u *unjoiner) dial(ctx context.Context) (*kube.Client, error) {
 	return nil, errors.New("it is no longer registered")
 }
 
-func (u *unjoiner) look(ctx context.Context, member *kube.Client) (leftovers, error) {
+func (u *unjoiner) readLeftovers(ctx context.Context, member *kube.Client) (leftovers, error) {
 	objects, err := u.host.List(ctx, kube.Propagations, "", metav1.ListOptions{})
 	if err != nil {
 		return leftovers{}, fmt.Errorf("listing Propagations: %w", err)
@@ -113,7 +113,7 @@ type leftovers struct {
 	staying map[string]string // it never will
 }
 
-// findLeftovers believes both sources. Status lags and may omit clusters; the member's copy goes before its dependencies.
+// findLeftovers counts what either the status or the member shows. Status lags and may omit clusters; the member's copy goes before its dependencies.
 func findLeftovers(cluster, fleetID string, propagations map[string]*v1alpha1.Propagation, copies []*kube.Object) leftovers {
 	left := leftovers{map[string]string{}, map[string]string{}}
 	for _, copied := range copies {

@@ -68,7 +68,7 @@ func (u *unjoiner) run(ctx context.Context) error {
 		return fmt.Errorf("not registered in namespace %s", u.namespace)
 	}
 	if u.purge {
-		if err := u.empty(ctx, found); err != nil {
+		if err := u.removeCopies(ctx, found); err != nil {
 			return err
 		}
 	}

@@ -109,7 +109,7 @@ func start[T any](ctx context.Context, f *follower, res kube.Resource, options k
 	return watch
 }
 
-// read turns a failure into a problem, since a user may be allowed to see only some kinds.
+// read adds an error to Problems and goes on, since a user may be allowed to see only some kinds.
 func read[T metav1.Object](ctx context.Context, s *Snapshot, watch *kube.Watch[T], res kube.Resource) []T {
 	if watch == nil {
 		return nil

@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	// frameGap bounds the reads that checking each status for staleness costs the host.
-	frameGap = 200 * time.Millisecond
+	// minFrameInterval bounds the reads that checking each status for staleness costs the host.
+	minFrameInterval = 200 * time.Millisecond
 	// idleCheck notices a change to the base that the controller has not answered.
 	idleCheck = 2 * time.Second
 )
@@ -58,7 +58,7 @@ func Wait(ctx context.Context, env *cli.Env, client *kube.Client, key types.Name
 	screen := newScreen(env.Err)
 	shown := waiting(key.String(), "an answer from the host")
 	for {
-		next, err := look(ctx, client, watch, key)
+		next, err := readFrame(ctx, client, watch, key)
 		switch {
 		case ctx.Err() != nil:
 			return fmt.Errorf("%w: %s", context.Cause(ctx), shown.headline)
@@ -74,13 +74,13 @@ func Wait(ctx context.Context, env *cli.Env, client *kube.Client, key types.Name
 			env.Printf("%s", shown.success)
 			return nil
 		}
-		pause(ctx, frameGap, nil)
+		pause(ctx, minFrameInterval, nil)
 		pause(ctx, idleCheck, changed)
 	}
 }
 
-// look returns an error only if waiting cannot help: a long soak must outlast a restart of the host.
-func look(ctx context.Context, client *kube.Client, watch *kube.Watch[*kube.Object], key types.NamespacedName) (frame, error) {
+// readFrame returns an error only if waiting cannot help: a long soak must outlast a restart of the host.
+func readFrame(ctx context.Context, client *kube.Client, watch *kube.Watch[*kube.Object], key types.NamespacedName) (frame, error) {
 	object, ok := watch.Get(key)
 	if !ok {
 		return frame{}, fmt.Errorf("there is no Propagation %s in namespace %s", key.Name, key.Namespace)

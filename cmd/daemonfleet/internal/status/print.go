@@ -22,7 +22,7 @@ func line(out *bytes.Buffer, format string, args ...any) {
 
 func fraction(part, whole int32) string { return fmt.Sprintf("%d/%d", part, whole) }
 
-func verdict(ready metav1.Condition) (reason, message string) {
+func explainReady(ready metav1.Condition) (reason, message string) {
 	if ready.Status == metav1.ConditionTrue {
 		return "Ready", ""
 	}
@@ -38,7 +38,7 @@ func printFleet(out *bytes.Buffer, s observe.Snapshot) error {
 	if len(s.Propagations) > 0 {
 		table := cli.NewTable(out, "NAMESPACE", "DAEMONSET", "STATUS", "REVISION", "SYNCED", "CLUSTERS READY", "NODES READY", "MESSAGE")
 		for _, p := range s.Propagations {
-			reason, message := verdict(observe.Readiness(p.Status.Conditions, p.Generation, p.Status.ObservedGeneration))
+			reason, message := explainReady(observe.Readiness(p.Status.Conditions, p.Generation, p.Status.ObservedGeneration))
 			sum := cmp.Or(p.Status.Summary, &v1alpha1.Summary{})
 			table.Row(p.Namespace, p.Name, reason, cmp.Or(p.Status.Revision, "-"),
 				fraction(sum.Synced, sum.Clusters), fraction(sum.Ready, sum.Clusters), fraction(sum.ReadyNodes, sum.DesiredNodes), message)
@@ -55,7 +55,7 @@ func printFleet(out *bytes.Buffer, s observe.Snapshot) error {
 	}
 	table := cli.NewTable(out, "NAMESPACE", "WARMIMAGE", "STATUS", "IMAGES", "CLUSTERS WARM", "NODES WARM", "MESSAGE")
 	for _, w := range s.WarmImages {
-		reason, message := verdict(observe.Readiness(w.Status.Conditions, w.Generation, w.Status.ObservedGeneration))
+		reason, message := explainReady(observe.Readiness(w.Status.Conditions, w.Generation, w.Status.ObservedGeneration))
 		sum := w.Status.Summary
 		table.Row(w.Namespace, w.Name, reason, len(w.Spec.Images), fraction(sum.WarmClusters, sum.Clusters), fraction(sum.WarmNodes, sum.Nodes), message)
 	}
@@ -85,7 +85,7 @@ func printClusters(out *bytes.Buffer, s observe.Snapshot) {
 
 func printPropagation(out *bytes.Buffer, p *v1alpha1.Propagation) error {
 	status := p.Status
-	reason, message := verdict(observe.Readiness(status.Conditions, p.Generation, status.ObservedGeneration))
+	reason, message := explainReady(observe.Readiness(status.Conditions, p.Generation, status.ObservedGeneration))
 	line(out, "%s/%s: %s", p.Namespace, p.Name, strings.TrimSuffix(reason+": "+message, ": "))
 	if sum := status.Summary; sum != nil {
 		line(out, "Revision %s: %s clusters synced, %s ready; %s nodes updated, %s ready", cmp.Or(status.Revision, "none"),

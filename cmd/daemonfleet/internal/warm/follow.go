@@ -16,9 +16,9 @@ import (
 
 const (
 	pollInterval = 300 * time.Millisecond
-	// patience is how long the host or the controller may say nothing. It
+	// silenceTimeout is how long the host or the controller may say nothing. It
 	// outlasts a change of leader. The controller enforces every other limit.
-	patience = time.Minute
+	silenceTimeout = time.Minute
 )
 
 var errUnobserved = errors.New("no controller has taken it up; is one running for its namespace and shard?")
@@ -26,19 +26,19 @@ var errUnobserved = errors.New("no controller has taken it up; is one running fo
 // follow shows progress until the controller has a result for the applied spec or a later one.
 func follow(ctx context.Context, env *cli.Env, host *kube.Client, applied *v1alpha1.WarmImage) error {
 	name := "WarmImage " + applied.Namespace + "/" + applied.Name
-	shown, heard := "", time.Now()
+	shown, lastAnswer := "", time.Now()
 	for {
 		w, ready, err := observe(ctx, host, applied)
 		switch {
 		case kube.IsAbsent(err):
 			return fmt.Errorf("%s was deleted", name)
-		case err != nil && time.Since(heard) > patience:
+		case err != nil && time.Since(lastAnswer) > silenceTimeout:
 			return fmt.Errorf("%s: %w", name, err)
 		case err != nil:
 		case !meta.IsStatusConditionTrue(w.Status.Conditions, v1alpha1.ConditionReconciling):
 			return report(env, name, w.Status, ready)
 		default:
-			if heard = time.Now(); ready.Message != shown {
+			if lastAnswer = time.Now(); ready.Message != shown {
 				shown = ready.Message
 				env.Progressf("%s: %s", w.Name, cli.Line(shown))
 			}
