@@ -81,7 +81,7 @@ func (c *ClusterCoverage) survey(ctx context.Context, p *v1alpha1.Propagation, m
 	if i := slices.IndexFunc(p.Status.Clusters, func(s v1alpha1.ClusterStatus) bool { return s.Name == member.Name }); i >= 0 {
 		reported = p.Status.Clusters[i]
 	}
-	ds, slots, err := nodes.Read(ctx, member.Client, cmp.Or(p.Spec.TargetNamespace, p.Namespace), p.Name)
+	ds, pairs, err := nodes.Read(ctx, member.Client, cmp.Or(p.Spec.TargetNamespace, p.Namespace), p.Name)
 	if err != nil {
 		return err
 	}
@@ -89,21 +89,21 @@ func (c *ClusterCoverage) survey(ctx context.Context, p *v1alpha1.Propagation, m
 	if rollout := p.Status.Rollout; rollout != nil && rollout.Phase == v1alpha1.PhaseRolledBack {
 		intended = rollout.LastGoodRevision
 	}
-	c.Nodes = len(slots)
-	for _, slot := range slots {
-		gap := CoverageGap{Node: slot.Node.Name}
+	c.Nodes = len(pairs)
+	for _, pair := range pairs {
+		gap := CoverageGap{Node: pair.Node.Name}
 		switch {
 		case ds == nil || (reported.Reason == v1alpha1.ReasonConflict && reported.Revision == ""):
 			gap.Reason, gap.Message = "NoCopy", cmp.Or(reported.Message, "the cluster has no copy")
-		case !slot.Done():
-			gap.Reason, gap.Message = explainGap(&ds.Spec.Template.Spec, slot)
+		case !pair.Done():
+			gap.Reason, gap.Message = explainGap(&ds.Spec.Template.Spec, pair)
 		case reported.Revision != "" && intended != "" && reported.Revision != intended:
 			gap.Reason, gap.Message = "OldRevision", fmt.Sprintf("the cluster holds revision %s, not %s", reported.Revision, intended)
 		default:
 			c.Covered++
 			continue
 		}
-		if pod := slot.Pod(); pod != nil {
+		if pod := pair.Pod(); pod != nil {
 			gap.Pod = pod.Name
 		}
 		c.Gaps = append(c.Gaps, gap)
@@ -111,17 +111,17 @@ func (c *ClusterCoverage) survey(ctx context.Context, p *v1alpha1.Propagation, m
 	return nil
 }
 
-func explainGap(spec *corev1.PodSpec, slot nodestate.NodePods) (reason, message string) {
-	switch pod := slot.Pod(); {
-	case slot.Fit == nodestate.Unselected:
-		return "NotSelected", explainUnselected(spec, slot.Node)
-	case slot.Fit == nodestate.Tainted:
-		return "Tainted", "the taint " + slot.Taint.ToString() + " is not tolerated"
-	case !slot.Node.Ready:
+func explainGap(spec *corev1.PodSpec, pair nodestate.NodePods) (reason, message string) {
+	switch pod := pair.Pod(); {
+	case pair.Fit == nodestate.Unselected:
+		return "NotSelected", explainUnselected(spec, pair.Node)
+	case pair.Fit == nodestate.Tainted:
+		return "Tainted", "the taint " + pair.Taint.ToString() + " is not tolerated"
+	case !pair.Node.Ready:
 		reason = "NodeNotReady"
 	case pod == nil:
 		reason = "NoPod"
-	case slot.Current == nil:
+	case pair.Current == nil:
 		reason = "OldPod"
 	case pod.Fault == nodestate.Crashing:
 		reason = v1alpha1.ReasonCrashLooping
@@ -130,7 +130,7 @@ func explainGap(spec *corev1.PodSpec, slot nodestate.NodePods) (reason, message 
 	default:
 		reason = "PodNotReady"
 	}
-	return reason, slot.Obstacle()
+	return reason, pair.Explain()
 }
 
 func explainUnselected(spec *corev1.PodSpec, node *nodestate.Node) string {

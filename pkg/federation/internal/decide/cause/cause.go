@@ -4,7 +4,6 @@ package cause
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -57,7 +56,7 @@ func isRefusal(err error) bool {
 		return false
 	}
 	switch status.Status().Code {
-	case http.StatusBadRequest, http.StatusForbidden, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
+	case 400, 403, 413, 422: // Bad request, forbidden, too large and invalid.
 		return true
 	}
 	return false

@@ -27,7 +27,7 @@ type Marks struct {
 	Record   Record
 }
 
-// Record is the controller's memory of one object. Its JSON is a stored format.
+// Record says what was sent for one object, and what the member made of it. Its JSON is a stored format.
 type Record struct {
 	// Rendered is the digest of what was sent.
 	Rendered string `json:"rendered,omitempty"`

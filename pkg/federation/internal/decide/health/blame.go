@@ -17,10 +17,10 @@ const (
 	silentConfirmation = 3 * time.Second
 	// notReadyConfirmation outlasts the gap that restarting a CNI can leave.
 	notReadyConfirmation = 15 * time.Second
-	// pullPatience is how long a pod may fail to pull from a registry that is only busy.
-	pullPatience = 2 * time.Minute
-	// crashMemory is how long a pod that is up again still counts as crashing.
-	crashMemory = 2 * time.Minute
+	// busyRegistryGrace is how long a pod may fail to pull from a registry that is only busy.
+	busyRegistryGrace = 2 * time.Minute
+	// crashWindow is how long a pod that is up again still counts as crashing.
+	crashWindow = 2 * time.Minute
 )
 
 // busyRegistry lists what a pull error says when a retry may well succeed.
@@ -33,8 +33,8 @@ var busyRegistry = []string{
 type finding struct{ reason, message string }
 
 // excused reports whether the state of a node says nothing about the template.
-func (j *judgement) excused(slot nodestate.NodePods) bool {
-	node := slot.Node
+func (j *judgement) excused(pair nodestate.NodePods) bool {
+	node := pair.Node
 	if node.Leaving {
 		return true
 	}
@@ -50,25 +50,25 @@ func (j *judgement) excused(slot nodestate.NodePods) bool {
 	case j.policy.HasBaseline:
 		return j.baseline.Has(node.Name)
 	}
-	return !diedUnderCurrentPod(slot)
+	return !diedUnderCurrentPod(pair)
 }
 
 // diedUnderCurrentPod breaks a tie between timestamps, which are whole seconds,
 // by whether the kubelet lived to start the pod.
-func diedUnderCurrentPod(slot nodestate.NodePods) bool {
-	pod := slot.Current
-	return pod != nil && (slot.Node.Since.After(pod.Created) || (slot.Node.Since.Equal(pod.Created) && pod.Started))
+func diedUnderCurrentPod(pair nodestate.NodePods) bool {
+	pod := pair.Current
+	return pod != nil && (pair.Node.Since.After(pod.Created) || (pair.Node.Since.Equal(pod.Created) && pod.Started))
 }
 
 // lostNode blames the template for an unexcused NotReady node. A node that an
 // earlier template took down is not blamed on this one, which may be the cure.
-func (j *judgement) lostNode(slot nodestate.NodePods) (finding, bool) {
-	node, arrived := slot.Node, j.template.Arrived
+func (j *judgement) lostNode(pair nodestate.NodePods) (finding, bool) {
+	node, arrived := pair.Node, j.template.Arrived
 	// After a rollback and a retry the pod that did it may be gone, but the
 	// node still died after this template first came.
-	untouched := slot.Current == nil && slot.Old != nil && !slot.Old.Created.After(arrived)
+	untouched := pair.Current == nil && pair.Old != nil && !pair.Old.Created.After(arrived)
 	diedSinceArrival := j.template.Hash != "" && !node.Since.Before(arrived) && !untouched
-	if node.Ready || (!diedUnderCurrentPod(slot) && !diedSinceArrival) {
+	if node.Ready || (!diedUnderCurrentPod(pair) && !diedSinceArrival) {
 		return finding{}, false
 	}
 	confirmation := notReadyConfirmation
@@ -80,19 +80,19 @@ func (j *judgement) lostNode(slot nodestate.NodePods) (finding, bool) {
 		return finding{}, false
 	}
 	message := fmt.Sprintf("node %s went NotReady under the new revision", node.Name)
-	if slot.Current != nil {
-		message = fmt.Sprintf("node %s went NotReady under the new pod %s", node.Name, slot.Current.Name)
+	if pair.Current != nil {
+		message = fmt.Sprintf("node %s went NotReady under the new pod %s", node.Name, pair.Current.Name)
 	}
 	return finding{v1alpha1.ReasonNodesLost, message}, true
 }
 
 // faultyPod blames the template for a current pod that crashes or cannot pull.
-func (j *judgement) faultyPod(slot nodestate.NodePods) (finding, bool) {
-	pod := slot.Current
-	if pod == nil || pod.Terminating || slot.Node.Silent {
+func (j *judgement) faultyPod(pair nodestate.NodePods) (finding, bool) {
+	pod := pair.Current
+	if pod == nil || pod.Terminating || pair.Node.Silent {
 		return finding{}, false
 	}
-	where := fmt.Sprintf("node %s, pod %s: ", slot.Node.Name, pod.Name)
+	where := fmt.Sprintf("node %s, pod %s: ", pair.Node.Name, pod.Name)
 	switch {
 	case pod.Fault == nodestate.Crashing:
 		return finding{v1alpha1.ReasonCrashLooping, where + pod.Detail}, true
@@ -100,7 +100,7 @@ func (j *judgement) faultyPod(slot nodestate.NodePods) (finding, bool) {
 		return finding{v1alpha1.ReasonImagePullFailed, where + pod.Detail}, true
 	case j.policy.OnTrial && pod.Restarts-j.restartsBefore[pod.UID] >= nodestate.RepeatedCrashes:
 		// Without a readiness probe, a pod is ready again between its crashes.
-		left := pod.CrashedAt.Add(crashMemory).Sub(j.now)
+		left := pod.CrashedAt.Add(crashWindow).Sub(j.now)
 		j.verdict.recheckIn(left)
 		return finding{v1alpha1.ReasonCrashLooping, where + pod.LastCrash}, left > 0
 	}
@@ -109,7 +109,7 @@ func (j *judgement) faultyPod(slot nodestate.NodePods) (finding, bool) {
 
 func (j *judgement) pullHasFailed(pod *nodestate.Pod, cause string) bool {
 	cause = strings.ToLower(cause)
-	left := pod.Created.Add(pullPatience).Sub(j.now)
+	left := pod.Created.Add(busyRegistryGrace).Sub(j.now)
 	if left > 0 && slices.ContainsFunc(busyRegistry, func(sign string) bool { return strings.Contains(cause, sign) }) {
 		j.verdict.recheckIn(left)
 		return false

@@ -97,7 +97,7 @@ func (c Check) WithPods(seen nodestate.Snapshot, now time.Time) Check {
 		c.State.restartsBefore = restartCounts(seen.Pods)
 	}
 	s := snapshot{
-		ds: c.DaemonSet, template: seen.Template, slots: nodestate.Pair(c.DaemonSet, seen, now),
+		ds: c.DaemonSet, template: seen.Template, pairs: nodestate.Pair(c.DaemonSet, seen, now),
 		policy: c.policy, restartsBefore: c.State.restartsBefore, now: now,
 	}
 	if c.policy.Prewarm {
@@ -114,7 +114,7 @@ func (c Check) WithPods(seen nodestate.Snapshot, now time.Time) Check {
 	}
 	c.Verdict = judge(s)
 	if s.order != nil && c.policy.MayReplace && onDelete(s.ds) {
-		step := s.order.Next(s.slots, now)
+		step := s.order.Next(s.pairs, now)
 		c.Replace = step.Replace
 		c.Verdict.recheckIn(step.Recheck)
 	}

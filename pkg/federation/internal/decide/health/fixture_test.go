@@ -97,21 +97,21 @@ func cluster(policy Policy, traits ...trait) snapshot {
 		}
 	}
 	s := snapshot{ds: &appsv1.DaemonSet{}, template: nodestate.Template{Hash: "new", Arrived: arrived}, policy: policy, now: now}
-	s.slots = nodestate.Pair(s.ds, nodestate.Snapshot{Template: s.template, Nodes: nodes, Pods: pods}, now)
+	s.pairs = nodestate.Pair(s.ds, nodestate.Snapshot{Template: s.template, Nodes: nodes, Pods: pods}, now)
 	if policy.PodOrder != nil {
 		s.ds.Spec.UpdateStrategy.Type = appsv1.OnDeleteDaemonSetStrategyType
 		s.order, _ = podorder.Parse(policy.PodOrder)
 	}
 	status := &s.ds.Status
-	for _, slot := range s.slots {
-		pod := slot.Pod()
-		if slot.Fit != nodestate.Eligible {
+	for _, pair := range s.pairs {
+		pod := pair.Pod()
+		if pair.Fit != nodestate.Eligible {
 			status.NumberMisscheduled += one(pod != nil)
 			continue
 		}
 		status.DesiredNumberScheduled++
 		status.CurrentNumberScheduled += one(pod != nil)
-		status.UpdatedNumberScheduled += one(slot.Current != nil && slot.Old == nil)
+		status.UpdatedNumberScheduled += one(pair.Current != nil && pair.Old == nil)
 		status.NumberReady += one(pod != nil && pod.Ready)
 		status.NumberAvailable = status.NumberReady
 	}

@@ -19,7 +19,7 @@ import (
 type snapshot struct {
 	ds       *appsv1.DaemonSet
 	template nodestate.Template
-	slots    []nodestate.NodePods
+	pairs    []nodestate.NodePods
 	policy   Policy
 	// order is nil without a PodOrder.
 	order *podorder.Order
@@ -49,8 +49,8 @@ func newJudgement(s snapshot) *judgement {
 // does too, is excused, or is within MaxUnavailableNodes.
 func judge(s snapshot) Verdict {
 	j := newJudgement(s)
-	for _, slot := range s.slots {
-		j.sort(slot)
+	for _, pair := range s.pairs {
+		j.sort(pair)
 	}
 	status := s.ds.Status
 	v := j.verdict
@@ -58,7 +58,7 @@ func judge(s snapshot) Verdict {
 	v.Progress = int(v.Updated) + j.done
 	allowed := scale(s.policy.MaxUnavailableNodes, j.wanted, false)
 	nothingElse := j.done+len(j.outdated) == 0 && len(j.lacking) == len(j.findings)
-	deadWeight, budget := j.deadWeight(), j.budget()
+	budgetHolders, budget := j.budgetHolders(), j.budget()
 
 	switch {
 	case len(j.findings) > allowed, nothingElse && len(j.findings) > 0:
@@ -74,10 +74,10 @@ func judge(s snapshot) Verdict {
 		return v.with(NoEvidence, v1alpha1.ReasonNoEligibleNodes, "every node is NotReady: "+nodeNames(j.excusedNodes))
 	case len(j.outdated) > 0 && onDelete(s.ds) && s.order == nil:
 		return v.with(Blocked, v1alpha1.ReasonOldPods, oldPodsMessage(j.oldPods))
-	case len(j.outdated) > 0 && len(deadWeight) >= budget:
+	case len(j.outdated) > 0 && len(budgetHolders) >= budget:
 		return v.with(Blocked, v1alpha1.ReasonBlockedByDeadNodes, fmt.Sprintf(
 			"%s up the update's budget of %d (%s), so %s not replaced; repair or delete the nodes, or raise maxUnavailable",
-			phrase.Choose(len(deadWeight), "excused node uses", "excused nodes use"), budget, nodeNames(deadWeight), phrase.Choose(len(j.outdated), "old pod is", "old pods are")))
+			phrase.Choose(len(budgetHolders), "excused node uses", "excused nodes use"), budget, nodeNames(budgetHolders), phrase.Choose(len(j.outdated), "old pod is", "old pods are")))
 	case len(j.outdated) == 0 && len(j.lacking) <= allowed && j.done > 0:
 		v.SteadySince = j.steadySince(allowed - len(j.lacking))
 		return v.with(Passed, "", j.passedMessage())
@@ -88,39 +88,39 @@ func judge(s snapshot) Verdict {
 }
 
 // mayYetRun is true of a node whose kubelet can start the pod. A first CNI is what makes its nodes Ready.
-func mayYetRun(slot nodestate.NodePods) bool {
-	return slot.Fit == nodestate.Eligible && !slot.Node.Silent
+func mayYetRun(pair nodestate.NodePods) bool {
+	return pair.Fit == nodestate.Eligible && !pair.Node.Silent
 }
 
-func (j *judgement) sort(slot nodestate.NodePods) {
-	if slot.Old != nil {
+func (j *judgement) sort(pair nodestate.NodePods) {
+	if pair.Old != nil {
 		j.oldPods++
 	}
-	if !slot.Wanted() {
+	if !pair.Wanted() {
 		return
 	}
 	j.wanted++
-	if slot.Fit == nodestate.Eligible {
+	if pair.Fit == nodestate.Eligible {
 		j.eligible++
 	}
-	j.verdict.recheckIn(slot.AvailableIn)
-	found, faulty := j.faultyPod(slot)
+	j.verdict.recheckIn(pair.AvailableIn)
+	found, faulty := j.faultyPod(pair)
 	switch {
-	case slot.Done() && !faulty:
+	case pair.Done() && !faulty:
 		j.done++
-	case slot.Available && !faulty:
-		j.outdated = append(j.outdated, slot)
-	case slot.Node.Ready && slot.Pod() == nil && complete(j.ds.Status):
+	case pair.Available && !faulty:
+		j.outdated = append(j.outdated, pair)
+	case pair.Node.Ready && pair.Pod() == nil && complete(j.ds.Status):
 		// The member does not want a pod here, as when OpenShift applies a namespace's node selector.
-	case j.excused(slot):
-		j.excusedNodes = append(j.excusedNodes, slot)
+	case j.excused(pair):
+		j.excusedNodes = append(j.excusedNodes, pair)
 		if faulty {
 			j.excusedFindings = append(j.excusedFindings, found)
 		}
 	default:
-		j.lacking = append(j.lacking, slot)
+		j.lacking = append(j.lacking, pair)
 		if !faulty {
-			found, faulty = j.lostNode(slot)
+			found, faulty = j.lostNode(pair)
 		}
 		if faulty {
 			j.findings = append(j.findings, found)
@@ -132,11 +132,11 @@ func (j *judgement) sort(slot nodestate.NodePods) {
 // stale one would show only good pods, of the very template that is wanted.
 func (j *judgement) agreesWithTotals() bool {
 	var scheduled, done int32
-	for _, slot := range j.slots {
-		if slot.Fit == nodestate.Eligible && slot.Pod() != nil {
+	for _, pair := range j.pairs {
+		if pair.Fit == nodestate.Eligible && pair.Pod() != nil {
 			scheduled++
 		}
-		if slot.Fit == nodestate.Eligible && slot.Done() {
+		if pair.Fit == nodestate.Eligible && pair.Done() {
 			done++
 		}
 	}
@@ -145,22 +145,22 @@ func (j *judgement) agreesWithTotals() bool {
 		status.UpdatedNumberScheduled >= done && status.NumberAvailable >= done
 }
 
-// deadWeight returns the excused nodes that hold on to the update's budget. A
+// budgetHolders returns the excused nodes that hold on to the update's budget. A
 // Ready node whose pod is merely being replaced will give it back.
-func (j *judgement) deadWeight() []nodestate.NodePods {
-	var slots []nodestate.NodePods
-	for _, slot := range j.excusedNodes {
-		if slot.Down() && (!slot.Node.Ready || (slot.Current != nil && slot.Current.Fault != 0)) {
-			slots = append(slots, slot)
+func (j *judgement) budgetHolders() []nodestate.NodePods {
+	var pairs []nodestate.NodePods
+	for _, pair := range j.excusedNodes {
+		if pair.Down() && (!pair.Node.Ready || (pair.Current != nil && pair.Current.Fault != 0)) {
+			pairs = append(pairs, pair)
 		}
 	}
-	return slots
+	return pairs
 }
 
 // budget is how many nodes the update works on at once.
 func (j *judgement) budget() int {
 	if j.order != nil {
-		return j.order.Budget(j.slots)
+		return j.order.Budget(j.pairs)
 	}
 	rolling := j.ds.Spec.UpdateStrategy.RollingUpdate
 	if rolling == nil {
@@ -179,9 +179,9 @@ func (j *judgement) progressMessage() string {
 		return message
 	}
 	telling := awaited[0]
-	for _, slot := range awaited {
-		if pod := slot.Pod(); !slot.Node.Ready || (pod != nil && pod.Detail != "") {
-			telling = slot
+	for _, pair := range awaited {
+		if pod := pair.Pod(); !pair.Node.Ready || (pod != nil && pod.Detail != "") {
+			telling = pair
 			break
 		}
 	}

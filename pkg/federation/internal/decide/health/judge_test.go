@@ -166,13 +166,13 @@ func TestJudgeProperties(t *testing.T) {
 		v := judge(s)
 
 		var done, oldPods, blamable int
-		for _, slot := range s.slots {
-			done += int(one(slot.Wanted() && slot.Done()))
-			oldPods += int(one(slot.Old != nil))
-			blamable += int(one(!slot.Node.Ready || (slot.Current != nil && slot.Current.Fault != 0)))
-			settled := slot.Wanted() && slot.Node.Ready && !slot.Node.Leaving && slot.Node.Created.Before(arrived)
-			if v.Outcome == Passed && settled && !slot.Done() {
-				t.Fatalf("passed despite %s", slot.Describe())
+		for _, pair := range s.pairs {
+			done += int(one(pair.Wanted() && pair.Done()))
+			oldPods += int(one(pair.Old != nil))
+			blamable += int(one(!pair.Node.Ready || (pair.Current != nil && pair.Current.Fault != 0)))
+			settled := pair.Wanted() && pair.Node.Ready && !pair.Node.Leaving && pair.Node.Created.Before(arrived)
+			if v.Outcome == Passed && settled && !pair.Done() {
+				t.Fatalf("passed despite %s", pair.Describe())
 			}
 		}
 		switch {

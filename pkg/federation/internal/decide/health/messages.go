@@ -14,10 +14,10 @@ func oldPodsMessage(old int) string {
 }
 
 // nodeNames names the first few nodes.
-func nodeNames(slots []nodestate.NodePods) string {
-	names := make([]string, len(slots))
-	for i, slot := range slots {
-		names[i] = slot.Node.Name
+func nodeNames(pairs []nodestate.NodePods) string {
+	names := make([]string, len(pairs))
+	for i, pair := range pairs {
+		names[i] = pair.Node.Name
 	}
 	return phrase.List(names, 3)
 }

@@ -13,13 +13,13 @@ func (j *judgement) steadySince(spare int) time.Time {
 		return time.Time{}
 	}
 	var times []time.Time
-	for _, slot := range j.slots {
-		if !slot.Wanted() || !slot.Done() || slot.Node.Leaving {
+	for _, pair := range j.pairs {
+		if !pair.Wanted() || !pair.Done() || pair.Node.Leaving {
 			continue
 		}
-		pod, at := slot.Current, slot.Current.CrashedAt
+		pod, at := pair.Current, pair.Current.CrashedAt
 		// Turning ready is no news on a node that joined or was repaired, or no soak would end under an autoscaler.
-		late := slot.Node.Created.After(j.template.Arrived) || j.baseline.Has(slot.Node.Name)
+		late := pair.Node.Created.After(j.template.Arrived) || j.baseline.Has(pair.Node.Name)
 		if !late && pod.Since.After(at) {
 			at = pod.Since
 		}

@@ -15,23 +15,23 @@ func judgeWarm(s snapshot) Verdict {
 	j := newJudgement(s)
 	var pulled int
 	var pulling, full []nodestate.NodePods
-	for _, slot := range s.slots {
-		if slot.Fit != nodestate.Eligible {
+	for _, pair := range s.pairs {
+		if pair.Fit != nodestate.Eligible {
 			continue
 		}
 		j.eligible++
-		have, failure := j.images(slot)
+		have, failure := j.images(pair)
 		pulled += have
-		switch pod := slot.Current; {
+		switch pod := pair.Current; {
 		case pod != nil && have > 0 && have == len(pod.Images):
 			j.done++
-		case !slot.Node.Ready || slot.Node.Leaving || (slot.Pod() == nil && complete(s.ds.Status)):
+		case !pair.Node.Ready || pair.Node.Leaving || (pair.Pod() == nil && complete(s.ds.Status)):
 		case failure != "":
 			j.findings = append(j.findings, finding{v1alpha1.ReasonPrewarmFailed, failure})
 		case pod != nil && pod.Unschedulable:
-			full = append(full, slot)
+			full = append(full, pair)
 		default:
-			pulling = append(pulling, slot)
+			pulling = append(pulling, pair)
 		}
 	}
 	v := Verdict{Desired: int32(j.eligible), Updated: int32(j.done), Ready: int32(j.done), Progress: pulled, Recheck: j.verdict.Recheck}
@@ -53,8 +53,8 @@ func judgeWarm(s snapshot) Verdict {
 }
 
 // images counts the images that a node has, and describes the first that it cannot get.
-func (j *judgement) images(slot nodestate.NodePods) (have int, failure string) {
-	pod := slot.Current
+func (j *judgement) images(pair nodestate.NodePods) (have int, failure string) {
+	pod := pair.Current
 	if pod == nil || pod.Terminating {
 		return 0, ""
 	}
@@ -64,7 +64,7 @@ func (j *judgement) images(slot nodestate.NodePods) (have int, failure string) {
 			have++
 		// A pod that the kubelet turned away never tried the image, and is made again.
 		case image.State == holdpod.Failed && failure == "" && (pod.Fault != 0 || pod.Started) && j.pullHasFailed(pod, image.Message):
-			failure = fmt.Sprintf("node %s, pod %s: image %s: %s", slot.Node.Name, pod.Name, image.Image, image.Message)
+			failure = fmt.Sprintf("node %s, pod %s: image %s: %s", pair.Node.Name, pod.Name, image.Image, image.Message)
 		}
 	}
 	return have, failure

@@ -35,34 +35,34 @@ type Snapshot struct {
 // Pair returns every node with its pods, sorted by name. Pods of deleted nodes are left out.
 func Pair(ds *appsv1.DaemonSet, seen Snapshot, now time.Time) []NodePods {
 	placement := placementOf(&ds.Spec.Template.Spec)
-	slots := make([]NodePods, len(seen.Nodes))
+	pairs := make([]NodePods, len(seen.Nodes))
 	byNode := make(map[string]*NodePods, len(seen.Nodes))
 	for i, node := range seen.Nodes {
-		slots[i].Node = node
-		slots[i].Fit, slots[i].Taint = placement.fit(node)
-		byNode[node.Name] = &slots[i]
+		pairs[i].Node = node
+		pairs[i].Fit, pairs[i].Taint = placement.fit(node)
+		byNode[node.Name] = &pairs[i]
 	}
 	for _, pod := range seen.Pods {
-		switch slot := byNode[pod.Node]; {
-		case slot == nil:
+		switch pair := byNode[pod.Node]; {
+		case pair == nil:
 		case seen.Template.Made(pod):
-			slot.Current = survivor(slot.Current, pod)
+			pair.Current = survivor(pair.Current, pod)
 		default:
-			slot.Old = survivor(slot.Old, pod)
+			pair.Old = survivor(pair.Old, pod)
 		}
 	}
 	minReady := time.Duration(ds.Spec.MinReadySeconds) * time.Second
-	for i := range slots {
-		slot := &slots[i]
-		if pod := slot.Pod(); pod != nil && pod.Ready && !pod.Terminating && slot.Node.Ready {
+	for i := range pairs {
+		pair := &pairs[i]
+		if pod := pair.Pod(); pod != nil && pod.Ready && !pod.Terminating && pair.Node.Ready {
 			if minReady > 0 {
-				slot.AvailableIn = max(pod.Since.Add(minReady).Sub(now), 0)
+				pair.AvailableIn = max(pod.Since.Add(minReady).Sub(now), 0)
 			}
-			slot.Available = slot.AvailableIn == 0
+			pair.Available = pair.AvailableIn == 0
 		}
 	}
-	slices.SortFunc(slots, func(a, b NodePods) int { return cmp.Compare(a.Node.Name, b.Node.Name) })
-	return slots
+	slices.SortFunc(pairs, func(a, b NodePods) int { return cmp.Compare(a.Node.Name, b.Node.Name) })
+	return pairs
 }
 
 // survivor picks, of two pods on one node, the one that Kubernetes keeps.
@@ -90,20 +90,20 @@ func (s NodePods) Wanted() bool { return s.Fit == Eligible || s.Fit == Sidelined
 // Done reports whether the node runs an available pod of the present template.
 func (s NodePods) Done() bool { return s.Available && s.Current != nil }
 
-// Down reports whether the slot uses up a rolling update's budget. As in
+// Down reports whether the node uses up a rolling update's budget. As in
 // Kubernetes, a pod does so even on a node that is no longer eligible.
 func (s NodePods) Down() bool { return !s.Available && (s.Fit == Eligible || s.Pod() != nil) }
 
-// Describe names the node and its pod, and says what keeps the slot from being done.
+// Describe names the node and its pod, and says what keeps the node from being done.
 func (s NodePods) Describe() string {
 	if pod := s.Pod(); pod != nil {
-		return fmt.Sprintf("node %s, pod %s: %s", s.Node.Name, pod.Name, s.Obstacle())
+		return fmt.Sprintf("node %s, pod %s: %s", s.Node.Name, pod.Name, s.Explain())
 	}
-	return fmt.Sprintf("node %s: %s", s.Node.Name, s.Obstacle())
+	return fmt.Sprintf("node %s: %s", s.Node.Name, s.Explain())
 }
 
-// Obstacle says what keeps a wanted slot from being done.
-func (s NodePods) Obstacle() string {
+// Explain says what keeps a wanted node from being done.
+func (s NodePods) Explain() string {
 	pod := s.Pod()
 	switch {
 	case !s.Node.Ready:

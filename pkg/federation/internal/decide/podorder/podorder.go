@@ -50,10 +50,10 @@ func Parse(spec *v1alpha1.PodOrder) (*Order, error) {
 }
 
 // Budget is how many pods may be unavailable at once. It is at least one.
-func (o *Order) Budget(slots []nodestate.NodePods) int {
+func (o *Order) Budget(pairs []nodestate.NodePods) int {
 	eligible := 0
-	for _, slot := range slots {
-		if slot.Fit == nodestate.Eligible {
+	for _, pair := range pairs {
+		if pair.Fit == nodestate.Eligible {
 			eligible++
 		}
 	}
@@ -71,25 +71,25 @@ type Step struct {
 
 // Next chooses the pods to delete. An available pod is chosen only within the
 // budget, and only when every earlier stage is replaced and available.
-func (o *Order) Next(slots []nodestate.NodePods, now time.Time) Step {
-	slots = slices.Clone(slots)
-	slices.SortStableFunc(slots, func(a, b nodestate.NodePods) int { return cmp.Compare(o.stage(a), o.stage(b)) })
-	budget := o.Budget(slots)
-	step := repairs(slots, budget, now)
+func (o *Order) Next(pairs []nodestate.NodePods, now time.Time) Step {
+	pairs = slices.Clone(pairs)
+	slices.SortStableFunc(pairs, func(a, b nodestate.NodePods) int { return cmp.Compare(o.stage(a), o.stage(b)) })
+	budget := o.Budget(pairs)
+	step := repairs(pairs, budget, now)
 
 	open := last
-	for _, slot := range slots {
-		if slot.Down() {
+	for _, pair := range pairs {
+		if pair.Down() {
 			budget--
 		}
 		// A NotReady node uses up budget, but would hold its stage open for ever.
-		if slot.Node.Ready && (slot.Down() || replaceable(slot)) {
-			open = min(open, o.stage(slot))
+		if pair.Node.Ready && (pair.Down() || replaceable(pair)) {
+			open = min(open, o.stage(pair))
 		}
 	}
-	for _, slot := range slots {
-		if budget > 0 && slot.Available && replaceable(slot) && o.stage(slot) == open {
-			step.Replace = append(step.Replace, slot.Old)
+	for _, pair := range pairs {
+		if budget > 0 && pair.Available && replaceable(pair) && o.stage(pair) == open {
+			step.Replace = append(step.Replace, pair.Old)
 			budget--
 		}
 	}
@@ -99,50 +99,50 @@ func (o *Order) Next(slots []nodestate.NodePods, now time.Time) Step {
 // repairs chooses old pods that are down already, or they would use up the
 // budget and no fix could arrive. They are replaced no faster than their
 // replacements come up, so a bad template does not spread this way either.
-func repairs(slots []nodestate.NodePods, budget int, now time.Time) Step {
-	for _, slot := range slots {
-		if slot.Down() && !replaceable(slot) && !slot.Node.Silent {
+func repairs(pairs []nodestate.NodePods, budget int, now time.Time) Step {
+	for _, pair := range pairs {
+		if pair.Down() && !replaceable(pair) && !pair.Node.Silent {
 			budget--
 		}
 	}
 	var step Step
-	for _, slot := range slots {
+	for _, pair := range pairs {
 		// A silent kubelet would never finish the deletion.
-		if budget <= 0 || slot.Available || slot.AvailableIn > 0 || slot.Node.Silent || !replaceable(slot) {
+		if budget <= 0 || pair.Available || pair.AvailableIn > 0 || pair.Node.Silent || !replaceable(pair) {
 			continue
 		}
-		if wait := graceLeft(slot, now); wait > 0 {
+		if wait := graceLeft(pair, now); wait > 0 {
 			step.Recheck = min(cmp.Or(step.Recheck, wait), wait)
 			continue
 		}
-		step.Replace = append(step.Replace, slot.Old)
+		step.Replace = append(step.Replace, pair.Old)
 		budget--
 	}
 	return step
 }
 
-func graceLeft(slot nodestate.NodePods, now time.Time) time.Duration {
-	pod := slot.Old
+func graceLeft(pair nodestate.NodePods, now time.Time) time.Duration {
+	pod := pair.Old
 	switch {
 	case pod.Fault != 0 || !pod.Started:
 		return 0
 	case pod.Ready:
-		return slot.Node.Since.Add(unreadyGrace).Sub(now)
+		return pair.Node.Since.Add(unreadyGrace).Sub(now)
 	}
 	return pod.Since.Add(unreadyGrace).Sub(now)
 }
 
 // replaceable leaves a node with two pods to the DaemonSet controller.
-func replaceable(slot nodestate.NodePods) bool {
-	return slot.Old != nil && !slot.Old.Terminating && slot.Current == nil
+func replaceable(pair nodestate.NodePods) bool {
+	return pair.Old != nil && !pair.Old.Terminating && pair.Current == nil
 }
 
 // stage puts a leader last even on a first node.
-func (o *Order) stage(slot nodestate.NodePods) stage {
-	switch pod := slot.Pod(); {
+func (o *Order) stage(pair nodestate.NodePods) stage {
+	switch pod := pair.Pod(); {
 	case pod != nil && o.lastPods.Matches(labels.Set(pod.Labels)):
 		return last
-	case o.firstNodes.Matches(labels.Set(slot.Node.Labels)):
+	case o.firstNodes.Matches(labels.Set(pair.Node.Labels)):
 		return first
 	}
 	return rest

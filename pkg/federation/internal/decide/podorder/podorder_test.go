@@ -29,8 +29,8 @@ func order(t rapid.TB, budget string) *Order {
 	return o
 }
 
-// slot reads words such as "old leader unready".
-func slot(name, description string) nodestate.NodePods {
+// pair reads words such as "old leader unready".
+func pair(name, description string) nodestate.NodePods {
 	has := func(word string) bool { return slices.Contains(strings.Fields(description), word) }
 	s := nodestate.NodePods{Node: &nodestate.Node{
 		Name: name, Ready: !has("dead") && !has("notready"), Silent: has("dead"),
@@ -54,7 +54,7 @@ func slot(name, description string) nodestate.NodePods {
 }
 
 func TestNext(t *testing.T) {
-	for name, tc := range map[string]struct{ budget, slots, want string }{
+	for name, tc := range map[string]struct{ budget, pairs, want string }{
 		"first nodes go first":                      {"1", "old, old leader, old canary", "c"},
 		"then the rest":                             {"1", "old leader, old, new canary", "b"},
 		"the leader goes last":                      {"1", "old leader, new, new canary", "a"},
@@ -77,12 +77,12 @@ func TestNext(t *testing.T) {
 		"nothing is left to do":                     {"1", "new, new leader", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			var slots []nodestate.NodePods
-			for i, description := range strings.Split(tc.slots, ",") {
-				slots = append(slots, slot(string(rune('a'+i)), description))
+			var pairs []nodestate.NodePods
+			for i, description := range strings.Split(tc.pairs, ",") {
+				pairs = append(pairs, pair(string(rune('a'+i)), description))
 			}
 			var got []string
-			for _, pod := range order(t, tc.budget).Next(slots, now).Replace {
+			for _, pod := range order(t, tc.budget).Next(pairs, now).Replace {
 				got = append(got, pod.Name)
 			}
 			if strings.Join(got, " ") != tc.want {
@@ -105,16 +105,16 @@ func TestRollKeepsOrderAndBudgetWhileTheLeaderMoves(t *testing.T) {
 				t.Fatalf("stuck at %q", states)
 			}
 			leader := rapid.IntRange(-1, len(pools)-1).Draw(t, "leader")
-			slots := make([]nodestate.NodePods, len(pools))
-			for i := range slots {
+			pairs := make([]nodestate.NodePods, len(pools))
+			for i := range pairs {
 				description := states[i] + " " + pools[i]
 				if i == leader && (states[i] == "old" || states[i] == "new") {
 					description += " leader"
 				}
-				slots[i] = slot(fmt.Sprint(i), description)
+				pairs[i] = pair(fmt.Sprint(i), description)
 			}
-			for _, pod := range o.Next(slots, now).Replace {
-				chosen := slices.IndexFunc(slots, func(s nodestate.NodePods) bool { return s.Old == pod })
+			for _, pod := range o.Next(pairs, now).Replace {
+				chosen := slices.IndexFunc(pairs, func(s nodestate.NodePods) bool { return s.Old == pod })
 				for i, state := range states {
 					earlier := i != chosen && (chosen == leader || (pools[i] == "canary" && pools[chosen] == "" && i != leader))
 					if earlier && state != "new" {

@@ -8,7 +8,7 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
 )
 
-// State is a rollout's memory. Its exported parts are stored in status.
+// State is how far a rollout has got. Its exported parts are stored in status.
 type State struct {
 	Revision string
 	v1alpha1.RolloutStatus
