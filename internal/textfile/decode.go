@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Read is Decode for at most limit bytes of r. More is an error.
@@ -28,35 +29,31 @@ func Decode(data []byte, limit int) ([]byte, error) {
 	if len(data) > limit {
 		return nil, fmt.Errorf("larger than the limit of %s", size(limit))
 	}
-	if order, ok := utf16Order(data); ok {
-		if len(data)%2 != 0 {
-			return nil, errors.New("UTF-16 text that ends in the middle of a character")
-		}
-		var err error
-		if data, err = unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder().Bytes(data); err != nil {
-			return nil, errors.New("not valid UTF-16 text")
-		}
-	}
-	if !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
+	text, _, err := transform.Bytes(unicode.BOMOverride(unmarked(data)), data)
+	if err != nil || !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
 		return nil, errors.New("not UTF-8 or UTF-16 text")
 	}
-	data = bytes.TrimLeft(data, "\ufeff")
+	// The decoder gives a replacement character for the odd byte of UTF-16 that was cut.
+	if len(data)%2 != 0 && bytes.HasSuffix(text, []byte("\ufffd")) && !bytes.HasSuffix(data, []byte("\ufffd")) {
+		return nil, errors.New("UTF-16 text that ends in the middle of a character")
+	}
+	data = bytes.TrimLeft(text, "\ufeff")
 	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 	data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
 	// Files that were joined with cat have a mark at the start of each part.
 	return bytes.ReplaceAll(data, []byte("\n\ufeff"), []byte("\n")), nil
 }
 
-// utf16Order goes by the mark or, as YAML does, by a first character that is ASCII.
-func utf16Order(data []byte) (unicode.Endianness, bool) {
-	switch {
-	case len(data) < 2:
-	case data[0] == 0xff && data[1] == 0xfe, data[0] != 0 && data[1] == 0:
-		return unicode.LittleEndian, true
-	case data[0] == 0xfe && data[1] == 0xff, data[0] == 0 && data[1] != 0:
-		return unicode.BigEndian, true
+// unmarked decodes text that has no byte order mark. YAML 1.2 tells UTF-16 from
+// UTF-8 by the zero byte of an ASCII first character, which its Go parsers do not.
+func unmarked(data []byte) transform.Transformer {
+	switch bytes.IndexByte(data, 0) {
+	case 0:
+		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
+	case 1:
+		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
 	}
-	return unicode.BigEndian, false
+	return transform.Nop
 }
 
 func size(n int) string {

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	yamlv3 "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/yaml"
 )
@@ -73,20 +74,10 @@ func measure(node *yamlv3.Node, depth int, budget *int) error {
 }
 
 func jsonDepth(valid []byte) int {
-	depth, deepest, inString := 0, 0, false
-	for i := 0; i < len(valid); i++ {
-		switch c := valid[i]; {
-		case c == '\\':
-			i++
-		case c == '"':
-			inString = !inString
-		case inString:
-		case c == '{' || c == '[':
-			depth++
-			deepest = max(deepest, depth)
-		case c == '}' || c == ']':
-			depth--
-		}
+	d := jsontext.NewDecoder(bytes.NewBuffer(valid), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	deepest := 0
+	for _, err := d.ReadToken(); err == nil; _, err = d.ReadToken() {
+		deepest = max(deepest, d.StackDepth())
 	}
 	return deepest
 }
