@@ -55,7 +55,10 @@ func (s sink) Enabled(level int) bool {
 
 // Two frames lie between the caller and glog: logr.Logger's and the sink's.
 func (s sink) Info(_ int, msg string, values ...any) {
-	glog.InfoDepth(s.depth+2, s.format(msg, values))
+	// From level 2, a Reflector traces each slow list over several lines, naming no cluster.
+	if !strings.HasPrefix(msg, "Trace[") {
+		glog.InfoDepth(s.depth+2, s.format(msg, values))
+	}
 }
 
 func (s sink) Error(err error, msg string, values ...any) {
