@@ -2,7 +2,6 @@ package kube
 
 import (
 	"regexp"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,8 +12,11 @@ import (
 // them against a real server.
 
 var (
-	immutableField = regexp.MustCompile(`immutable|cannot change roleRef|may not be changed`)
+	// A message also quotes names and values, so one word is no proof.
+	immutableField = regexp.MustCompile(`: (field is immutable|cannot change roleRef|may not be changed)`)
 	startupRefusal = regexp.MustCompile(`cannot \w+ resource|permissions not currently held|not yet ready to handle request`)
+	// The first is from etcd, and the second from gRPC on the way there.
+	tooLargeToStore = regexp.MustCompile(`request is too large|message larger than max`)
 )
 
 // IsImmutableField reports whether an update failed on a field that only a new object can change.
@@ -30,8 +32,7 @@ func IsStartupRefusal(err error) bool {
 
 // IsTooLarge reports whether the API server or its etcd refused an object for its size.
 func IsTooLarge(err error) bool {
-	return apierrors.IsRequestEntityTooLargeError(err) ||
-		(err != nil && strings.Contains(err.Error(), "request is too large"))
+	return apierrors.IsRequestEntityTooLargeError(err) || (err != nil && tooLargeToStore.MatchString(err.Error()))
 }
 
 // saysObjectNotFound tells an absent object from an absent resource type. A server without
