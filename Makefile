@@ -37,7 +37,7 @@ fleet: build ## Leave that fleet up to try things on, until Ctrl-C
 	go run ./test/demo -keep
 
 .PHONY: test
-test: test-unit test-e2e ## Run the unit and end-to-end tests
+test: test-unit test-e2e test-upgrade ## Run the unit, end-to-end and upgrade tests
 
 .PHONY: test-unit
 test-unit: ## Run the unit tests, with the race detector if there is a C compiler
@@ -50,6 +50,17 @@ test-unit: ## Run the unit tests, with the race detector if there is a C compile
 test-e2e: build ## Run the end-to-end tests against real API servers
 	go run ./test/fleet/prepare
 	go test -vet=off -count=1 -timeout 30m $(TESTFLAGS) ./test/e2e
+
+.PHONY: test-upgrade
+test-upgrade: build ## Take over a fleet that the latest release has set up
+	go run ./test/fleet/prepare -release
+	go test -vet=off -count=1 $(TESTFLAGS) ./test/upgrade
+
+.PHONY: test-compat
+test-compat: build ## Check that no Go name, command, flag, API field or metric of the latest release has changed
+	go run ./test/fleet/prepare -release
+	go test -C test/compat/goapi -vet=off $(TESTFLAGS) .
+	go test -vet=off -count=1 $(TESTFLAGS) ./test/compat
 
 .PHONY: test-node
 test-node: build bin/tools/image bin/tools/registry ## Run the tests on a real kubelet; needs Linux with cgroup v1, and root

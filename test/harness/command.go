@@ -2,6 +2,7 @@ package harness
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,7 +41,7 @@ func (e *Env) Program(name string, args ...string) *Command {
 	e.T.Helper()
 	dir, err := binDir()
 	e.Must(err)
-	return e.Host.command(filepath.Join(dir, name), args)
+	return e.Host.command(filepath.Join(cmp.Or(e.bin, dir), name), args)
 }
 
 // CLI prepares daemonfleet as the host's administrator, with the test's namespace

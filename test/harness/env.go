@@ -46,6 +46,8 @@ type Env struct {
 
 	dir   string
 	fleet *fleet.Fleet
+	// bin is the folder that Use chose, or empty for the working tree's programs.
+	bin string
 }
 
 var serial atomic.Int32

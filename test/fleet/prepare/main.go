@@ -5,6 +5,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -14,13 +15,20 @@ import (
 
 func main() {
 	build := flag.Bool("build", false, "compile the programs with Go, even if others are at hand")
+	release := flag.Bool("release", false, "also build the latest release of DaemonFleet")
 	flag.Parse()
 	find := fleet.FindPrograms
 	if *build {
 		find = fleet.BuildPrograms
 	}
 	programs, err := find(context.Background(), os.Stderr)
-	if err != nil {
+	if err == nil && *release {
+		_, err = fleet.FindRelease(context.Background(), os.Stderr)
+	}
+	if errors.Is(err, fleet.ErrNoRelease) {
+		// "go test" reports a skipped test only with -v.
+		fmt.Fprintln(os.Stderr, "Tests against the release will be skipped, or fail with CI=true:", err)
+	} else if err != nil {
 		fmt.Fprintln(os.Stderr, "prepare:", err)
 		os.Exit(1)
 	}
