@@ -101,7 +101,7 @@ func (s Store) Put(ctx context.Context, rev *revision.Revision, number int64) er
 		Name: s.Owner.Name, UID: s.UID, Controller: ptr.To(true),
 	}}
 	_, err := s.Client.Create(ctx, kube.ControllerRevisions, s.Owner.Namespace, digest.JSON(appsv1.ControllerRevision{
-		TypeMeta: metav1.TypeMeta{APIVersion: kube.ControllerRevisions.APIVersion(), Kind: kube.ControllerRevisions.Kind},
+		TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: kube.ControllerRevisions.Kind},
 		ObjectMeta: metav1.ObjectMeta{
 			Name: name, Labels: map[string]string{v1alpha1.LabelRevisionOf: s.label()}, OwnerReferences: owners,
 		},
@@ -139,7 +139,7 @@ func (s Store) renumber(
 		return nil
 	}
 	typed.Revision, typed.OwnerReferences = number, owners
-	_, err = s.Client.Update(ctx, kube.ControllerRevisions, s.Owner.Namespace, name, digest.JSON(typed), kube.WriteOptions{})
+	_, err = s.Client.Update(ctx, kube.ControllerRevisions, typed.Namespace, name, digest.JSON(typed), kube.WriteOptions{})
 	return err
 }
 

@@ -62,7 +62,8 @@ func selectorOf(ds *appsv1.DaemonSet) (string, error) {
 func readTemplate(
 	ctx context.Context, client *kube.Client, ds *appsv1.DaemonSet, selector string,
 ) (nodestate.Template, error) {
-	revisions, err := client.List(ctx, kube.ControllerRevisions, ds.Namespace, metav1.ListOptions{LabelSelector: selector})
+	options := metav1.ListOptions{LabelSelector: selector}
+	revisions, err := client.List(ctx, kube.ControllerRevisions, ds.Namespace, options)
 	if err != nil {
 		return nodestate.Template{}, fmt.Errorf("reading the history of DaemonSet %s: %w", ds.Name, err)
 	}

@@ -78,7 +78,8 @@ func (w *Watcher) Watch(ctx context.Context, ds *appsv1.DaemonSet) (seen nodesta
 }
 
 func (w *Watcher) start(ds *appsv1.DaemonSet, selector string) *watched {
-	key := types.NamespacedName{Namespace: ds.Namespace, Name: ds.Name}
+	key, client := types.NamespacedName{Namespace: ds.Namespace, Name: ds.Name}, w.conn.Client()
+	notify := func() { w.changed(key) }
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if entry := w.daemonSets[key]; entry != nil && entry.uid == ds.UID {
@@ -87,11 +88,11 @@ func (w *Watcher) start(ds *appsv1.DaemonSet, selector string) *watched {
 	w.stopLocked(key)
 	if w.nodeWatch == nil {
 		options := kube.WatchOptions{HealthChanged: w.notifyAll}
-		w.nodeWatch = run(w.conn, kube.NewWatch(w.conn.Client(), kube.Nodes, options, nodestate.KeepNode, w.nodeChanged))
+		w.nodeWatch = run(w.conn, kube.NewWatch(client, kube.Nodes, options, nodestate.KeepNode, w.nodeChanged))
 	}
-	options := kube.WatchOptions{Namespace: ds.Namespace, LabelSelector: selector, HealthChanged: func() { w.changed(key) }}
-	pods := kube.NewWatch(w.conn.Client(), kube.Pods, options, nodestate.KeepPods(ds.UID),
-		func(types.NamespacedName, *nodestate.Pod, *nodestate.Pod) { w.changed(key) })
+	options := kube.WatchOptions{Namespace: ds.Namespace, LabelSelector: selector, HealthChanged: notify}
+	pods := kube.NewWatch(client, kube.Pods, options, nodestate.KeepPods(ds.UID),
+		func(types.NamespacedName, *nodestate.Pod, *nodestate.Pod) { notify() })
 	w.daemonSets[key] = &watched{uid: ds.UID, podWatch: run(w.conn, pods), nodeWatch: w.nodeWatch}
 	return w.daemonSets[key]
 }

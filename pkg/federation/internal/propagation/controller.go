@@ -54,9 +54,9 @@ type Controller struct {
 }
 
 // NewController makes no request.
-func NewController(config Config, host Host, members Members, queue worker.Queue, clock clock.PassiveClock) *Controller {
+func NewController(config Config, host Host, members Members, queue worker.Queue, clk clock.PassiveClock) *Controller {
 	c := &Controller{
-		config: config, host: host, members: members, queue: queue, clock: clock,
+		config: config, host: host, members: members, queue: queue, clock: clk,
 		states: map[types.NamespacedName]*propagationState{}, waiters: sets.New[types.NamespacedName](),
 	}
 	c.lastDelivery.Store(new(time.Time))

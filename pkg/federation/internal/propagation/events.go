@@ -39,8 +39,9 @@ var writeEvents = map[plan.Op]struct{ reason, verb string }{
 func (r *reconcile) sendWriteEvents(ctx context.Context) {
 	writes := r.state.inbox.takeWrites()
 	for _, op := range slices.Sorted(maps.Keys(writes)) {
-		message := fmt.Sprintf("%s objects in %s", writeEvents[op].verb, status.List(sets.List(writes[op])))
-		r.sendEvent(ctx, kube.Propagations, &r.state.object.ObjectMeta, corev1.EventTypeNormal, writeEvents[op].reason, message)
+		event := writeEvents[op]
+		message := fmt.Sprintf("%s objects in %s", event.verb, status.List(sets.List(writes[op])))
+		r.sendEvent(ctx, kube.Propagations, &r.state.object.ObjectMeta, corev1.EventTypeNormal, event.reason, message)
 		r.state.lastStatus = r.now
 	}
 }
@@ -69,7 +70,8 @@ func (r *reconcile) sendEvent(
 		TypeMeta:   metav1.TypeMeta{APIVersion: kube.Events.APIVersion(), Kind: kube.Events.Kind},
 		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: object.Namespace},
 		InvolvedObject: corev1.ObjectReference{
-			APIVersion: res.APIVersion(), Kind: res.Kind, Namespace: object.Namespace, Name: object.Name, UID: object.UID,
+			APIVersion: res.APIVersion(), Kind: res.Kind,
+			Namespace: object.Namespace, Name: object.Name, UID: object.UID,
 		},
 		Type: eventType, Reason: reason, Message: phrase.Line(message, maxEventMessage),
 		Source: corev1.EventSource{Component: kube.FieldManager},

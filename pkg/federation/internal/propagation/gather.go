@@ -150,8 +150,9 @@ func (r *reconcile) gatherSource(ctx context.Context, base *kube.Object) fleet.S
 	same := cached.generation == object.Generation && cached.baseDigest == baseDigest &&
 		drift.SameButForStatus(base, cached.base) && (cached.retryAt.IsZero() || r.now.Before(cached.retryAt))
 	if state.sourceChanged.Swap(false) || !same {
-		*cached = cachedSource{value: r.readSource(ctx, base), base: base, generation: object.Generation, baseDigest: baseDigest}
-		if cached.value.Cause.Reason == v1alpha1.ReasonDependencyUnreadable {
+		value := r.readSource(ctx, base)
+		*cached = cachedSource{value: value, base: base, generation: object.Generation, baseDigest: baseDigest}
+		if value.Cause.Reason == v1alpha1.ReasonDependencyUnreadable {
 			cached.retryAt = r.now.Add(sourceRetry)
 		}
 	}

@@ -76,7 +76,8 @@ func (m *Member) cached(ctx context.Context, ref dependency.Ref) (*kube.Object, 
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if written, ok := m.written[ref]; ok && object != nil {
-		if order, err := resourceversion.CompareResourceVersion(object.ResourceVersion, written); err != nil || order < 0 {
+		order, err := resourceversion.CompareResourceVersion(object.ResourceVersion, written)
+		if err != nil || order < 0 {
 			return nil, nil
 		}
 		delete(m.written, ref)
@@ -116,8 +117,8 @@ func (m *Member) DaemonSet(key types.NamespacedName) *kube.Object {
 func (m *Member) DaemonSets() []*kube.Object { return m.conn.DaemonSets().List() }
 
 // Each lists a resource on the API server.
-func (m *Member) Each(ctx context.Context, res kube.Resource, namespace, labels string, visit func(*kube.Object)) error {
-	return m.conn.Client().Each(ctx, res, namespace, metav1.ListOptions{LabelSelector: labels}, visit)
+func (m *Member) Each(ctx context.Context, res kube.Resource, ns, labels string, visit func(*kube.Object)) error {
+	return m.conn.Client().Each(ctx, res, ns, metav1.ListOptions{LabelSelector: labels}, visit)
 }
 
 // CachedDependencies returns an owner's objects of some kinds, as the watches show them.
@@ -125,10 +126,11 @@ func (m *Member) CachedDependencies(
 	ctx context.Context, owner plan.Owner, kinds []dependency.Ref,
 ) (owned []*kube.Object, err error) {
 	resources, err := m.served(ctx, kinds)
+	foreign := func(o *kube.Object) bool { return !owner.Owns(o) }
 	for _, res := range resources {
 		// An included kind that this cluster never got may be beyond its role. One that it needs has been read already.
 		if watch, err := m.conn.Managed(ctx, res); err == nil {
-			owned = append(owned, slices.DeleteFunc(watch.List(), func(o *kube.Object) bool { return !owner.Owns(o) })...)
+			owned = append(owned, slices.DeleteFunc(watch.List(), foreign)...)
 		}
 	}
 	return owned, err
@@ -143,7 +145,7 @@ func (m *Member) LiveDependencies(
 	if err != nil {
 		return nil, err
 	}
-	included := slices.DeleteFunc(slices.Clone(inUse), func(r kube.Resource) bool { return slices.Contains(discoverable, r) })
+	included := slices.DeleteFunc(slices.Clone(inUse), sets.New(discoverable...).Has)
 	for _, res := range slices.Concat(discoverable, included) {
 		err := m.Each(ctx, res, "", v1alpha1.LabelManaged+"=true", func(o *kube.Object) {
 			if owner.Owns(o) {

@@ -18,6 +18,7 @@ const (
 	burstWindow = time.Second
 	// maxUnmanaged is the most names that are worth listing.
 	maxUnmanaged = 100
+	unmanaged    = v1alpha1.LabelManaged + "!=true"
 )
 
 // unmanagedNames finds free names for a burst of new copies with one list of the namespace's
@@ -46,7 +47,7 @@ func (u *unmanagedNames) free(ctx context.Context, client *kube.Client, key type
 		defer cancel()
 		u.began = time.Now()
 		// After a failure nothing is known, and the reads that follow report it.
-		u.taken, u.known, _ = client.Names(ctx, kube.DaemonSets, key.Namespace, v1alpha1.LabelManaged+"!=true", maxUnmanaged)
+		u.taken, u.known, _ = client.Names(ctx, kube.DaemonSets, key.Namespace, unmanaged, maxUnmanaged)
 	}
 	return u.known && !slices.Contains(u.taken, key.Name)
 }

@@ -81,7 +81,8 @@ func Start(cluster *clusters.Cluster, host source.Live, registered int, config C
 		Name: cluster.Name, Objects: objects, Queue: queue,
 		Nodes: nodes.NewWatcher(conn, func(daemonSet types.NamespacedName) { w.PodsChanged(daemonSet) }),
 		Writer: func(key types.NamespacedName, target string) Writer {
-			return apply.Writer{Client: conn.Client(), Wrote: wrote, NamespaceLabels: namespaceLabels(host, key, target)}
+			labels := namespaceLabels(host, key, target)
+			return apply.Writer{Client: conn.Client(), Wrote: wrote, NamespaceLabels: labels}
 		},
 	})
 	conn.Go(func(ctx context.Context) { queue.Run(ctx, w.Sync) })

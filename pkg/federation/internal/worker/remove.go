@@ -65,9 +65,8 @@ func (a *syncAttempt) release(ctx context.Context, object *kube.Object, orphan b
 
 func (a *syncAttempt) anyMatch(ctx context.Context, searches []member.Search) (found bool, err error) {
 	for _, search := range searches {
-		err := a.member.Objects.Each(ctx, search.Resource, search.Namespace, search.LabelSelector, func(o *kube.Object) {
-			found = found || search.Match(o)
-		})
+		visit := func(o *kube.Object) { found = found || search.Match(o) }
+		err := a.member.Objects.Each(ctx, search.Resource, search.Namespace, search.LabelSelector, visit)
 		if err != nil {
 			return false, fmt.Errorf("cannot list %s: %w", search.Resource, err)
 		}

@@ -165,8 +165,8 @@ func (w *Worker) Sync(ctx context.Context, key types.NamespacedName) error {
 		return nil
 	}
 	if seen := state.decided.Observation(); work.observed == nil || seen != *work.observed {
-		if !seen.Cause.None() && (work.observed == nil || seen.Cause != work.observed.Cause) {
-			glog.Warningf("Propagation %s in cluster %s: %s: %q", key, w.member.Name, seen.Cause.Reason, seen.Cause.Message)
+		if why := seen.Cause; !why.None() && (work.observed == nil || why != work.observed.Cause) {
+			glog.Warningf("Propagation %s in cluster %s: %s: %q", key, w.member.Name, why.Reason, why.Message)
 		}
 		w.publish(key, seen)
 	}

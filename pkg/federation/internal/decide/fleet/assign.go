@@ -17,8 +17,8 @@ import (
 func assign(p *facts, state State, clusters []*cluster) (changed []assignment.Assignment) {
 	object, request := p.in.Propagation, p.controls().Request
 	inputs := assignment.Inputs{
-		Revisions: p.history.Revisions, Secrets: p.in.Source.Secrets, Policy: p.spec.policy, Rollout: object.Spec.Rollout,
-		DaemonSets: []dependency.Ref{MainCopy(object)}, Kinds: dependencyKinds(p),
+		Revisions: p.history.Revisions, Secrets: p.in.Source.Secrets, Policy: p.spec.policy,
+		Rollout: object.Spec.Rollout, DaemonSets: []dependency.Ref{MainCopy(object)}, Kinds: dependencyKinds(p),
 	}
 	for _, c := range clusters {
 		if c.snapshot.Connection != Connected {
@@ -28,8 +28,8 @@ func assign(p *facts, state State, clusters []*cluster) (changed []assignment.As
 			Directive: directiveFor(p, state, request, c), Inputs: inputs, Cluster: c.snapshot.Metadata,
 			Since: p.in.Now, Installed: c.state.installed,
 		}
-		if c.isBase && p.in.Base != nil {
-			next.Base, next.Directive.BaseUID, next.Directive.BaseGeneration = p.in.Base, p.in.Base.UID, p.in.Base.Generation
+		if base := p.in.Base; c.isBase && base != nil {
+			next.Base, next.Directive.BaseUID, next.Directive.BaseGeneration = base, base.UID, base.Generation
 		}
 		if previous := c.snapshot.Assigned; previous != nil {
 			if next.Repeats(*previous) {

@@ -13,7 +13,10 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/status"
 )
 
-var suspended = cause.New(v1alpha1.ReasonSuspended, "the Propagation is suspended, so nothing is written")
+var (
+	suspended   = cause.New(v1alpha1.ReasonSuspended, "the Propagation is suspended, so nothing is written")
+	noAnswerYet = cause.New(v1alpha1.ReasonProgressing, "waiting for the cluster's first answer")
+)
 
 // entry describes one cluster in status.
 func entry(p *facts, state rollout.State, c *cluster) status.Entry {
@@ -43,7 +46,7 @@ func entry(p *facts, state rollout.State, c *cluster) status.Entry {
 		e.Desired, e.Updated, e.Ready = stored.Desired, stored.Updated, stored.Ready
 		e.Synced = c.current && (e.State == v1alpha1.StateReady || e.State == v1alpha1.StateProgressing)
 	case seen == nil:
-		e.State, why = v1alpha1.StatePending, cause.New(v1alpha1.ReasonProgressing, "waiting for the cluster's first answer")
+		e.State, why = v1alpha1.StatePending, noAnswerYet
 	case c.isBase && p.in.Base != nil:
 		e.Revision, e.State, why = p.source.newest, stateOf(seen.Health), hostCause(p.in.Base)
 		e.Synced = seen.Directive.BaseUID == p.in.Base.UID && seen.Directive.BaseGeneration == p.in.Base.Generation
@@ -140,7 +143,7 @@ func rolledBackState(
 ) (v1alpha1.ClusterState, cause.Cause) {
 	why := cause.Cause{Reason: v1alpha1.ReasonRolledBack, Message: part.Failure.Message}
 	if part.Step == v1alpha1.StepFailed && part.Failure.Reason != why.Reason {
-		why = cause.New(why.Reason, "revision %s failed here: %s: %s", newest, part.Failure.Reason, part.Failure.Message)
+		why.Message = fmt.Sprintf("revision %s failed here: %s: %s", newest, part.Failure.Reason, why.Message)
 	}
 	if seen.Directive.Move != rollout.Revert || !seen.Intact {
 		return v1alpha1.StatePending, why

@@ -53,7 +53,8 @@ func drainOf(s Snapshot) (drain, error) {
 			return drain{}, err
 		}
 		// A pod on a dead node never ends, so the wait is bounded.
-		grace := ptr.Deref(ds.Spec.Template.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+		pod := ds.Spec.Template.Spec
+		grace := ptr.Deref(pod.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
 		if until := s.Now.Add(time.Duration(min(grace, 3600)+5) * time.Second); until.After(d.until) {
 			d.until = until
 		}

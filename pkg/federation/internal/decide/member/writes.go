@@ -160,7 +160,7 @@ func orderWrites(p plan.Plan, bundle *render.Bundle) Writes {
 		}
 	}
 	// A single write needs no dry run, since its refusal changes nothing either.
-	updates := slices.ContainsFunc(w.Changes, func(step plan.Step) bool { return step.Op == plan.Update && !step.Repair })
+	updates := slices.ContainsFunc(w.Changes, func(s plan.Step) bool { return s.Op == plan.Update && !s.Repair })
 	if (updates && len(w.Changes) > 1) || len(p.Adopted) > 0 {
 		w.DryRuns = slices.DeleteFunc(slices.Clone(w.Changes), newDependency)
 	}

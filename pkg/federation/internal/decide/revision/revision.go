@@ -75,7 +75,8 @@ func New(content Content, existing ...*Revision) (*Revision, error) {
 	for content.CollisionCount = 0; ; content.CollisionCount++ {
 		data := digest.JSON(content)
 		if len(data) > MaxSize {
-			return nil, fmt.Errorf("%w: the base, its dependencies and the overrides take %d KiB, and the limit is %d KiB",
+			return nil, fmt.Errorf(
+				"%w: the base, its dependencies and the overrides take %d KiB, and the limit is %d KiB",
 				ErrTooLarge, len(data)>>10, MaxSize>>10)
 		}
 		name := nameOf(data)
