@@ -74,7 +74,8 @@ func BenchmarkIdleWatch(b *testing.B) {
 	}
 	for name, object := range map[string]string{"DaemonSet": string(daemonSetJSON(b)), "200KiB": padded("a", 200<<10)} {
 		b.Run(name, func(b *testing.B) {
-			client, err := NewClient(&rest.Config{Host: "http://bench.invalid", Transport: oneEvent(event("ADDED", object))})
+			server := oneEvent(event("ADDED", object))
+			client, err := NewClient(&rest.Config{Host: "http://bench.invalid", Transport: server})
 			if err != nil {
 				b.Fatal(err)
 			}

@@ -87,7 +87,9 @@ func (c *Client) Create(ctx context.Context, res Resource, ns string, body []byt
 }
 
 // Update replaces an object. A resourceVersion or UID in body is a precondition.
-func (c *Client) Update(ctx context.Context, res Resource, ns, name string, body []byte, opts WriteOptions) (*Object, error) {
+func (c *Client) Update(
+	ctx context.Context, res Resource, ns, name string, body []byte, opts WriteOptions,
+) (*Object, error) {
 	req, err := objectRequest(http.MethodPut, res, ns, name)
 	if err != nil {
 		return nil, err
@@ -96,7 +98,9 @@ func (c *Client) Update(ctx context.Context, res Resource, ns, name string, body
 }
 
 // Patch changes an object, or with types.ApplyPatchType also creates it.
-func (c *Client) Patch(ctx context.Context, res Resource, ns, name string, patchType types.PatchType, body []byte, opts WriteOptions) (*Object, error) {
+func (c *Client) Patch(
+	ctx context.Context, res Resource, ns, name string, patchType types.PatchType, body []byte, opts WriteOptions,
+) (*Object, error) {
 	req, err := objectRequest(http.MethodPatch, res, ns, name)
 	if err != nil {
 		return nil, err
@@ -114,7 +118,8 @@ func (c *Client) Delete(ctx context.Context, res Resource, ns, name string, opts
 	if err != nil {
 		return err
 	}
-	if req.body, err = json.Marshal(opts); err != nil {
+	req.body, err = json.Marshal(opts)
+	if err != nil {
 		return err
 	}
 	reply, err := c.call(ctx, req)

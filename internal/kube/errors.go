@@ -73,7 +73,8 @@ func statusOf(req *request, resp *http.Response) *apierrors.StatusError {
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBytes)) // A cut body leaves the code to go by.
 	failure := decodeStatus(body)
 	if failure == nil {
-		failure = apierrors.NewGenericServerResponse(resp.StatusCode, req.method, groupResource(req.res), "", "", 0, false)
+		failure = apierrors.NewGenericServerResponse(resp.StatusCode, req.method, groupResource(req.res),
+			"", "", 0, false)
 		failure.ErrStatus.Details = nil
 		failure.ErrStatus.Message = fmt.Sprintf("%s %s: the server answered %d %s",
 			req.method, req.path, resp.StatusCode, http.StatusText(resp.StatusCode))

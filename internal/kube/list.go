@@ -28,7 +28,9 @@ func (c *Client) List(ctx context.Context, res Resource, ns string, opts metav1.
 
 // Each is List for collections that should not be held in memory. After an
 // error, visit has seen only some of the objects.
-func (c *Client) Each(ctx context.Context, res Resource, ns string, opts metav1.ListOptions, visit func(*Object)) error {
+func (c *Client) Each(
+	ctx context.Context, res Resource, ns string, opts metav1.ListOptions, visit func(*Object),
+) error {
 	req, err := selectionRequest(res, ns, opts.LabelSelector, opts.FieldSelector)
 	if err != nil {
 		return err
@@ -41,7 +43,9 @@ func (c *Client) Each(ctx context.Context, res Resource, ns string, opts metav1.
 }
 
 // Names returns the names of up to limit matching objects, in one request, and whether those are all.
-func (c *Client) Names(ctx context.Context, res Resource, ns, labelSelector string, limit int) (names []string, all bool, err error) {
+func (c *Client) Names(
+	ctx context.Context, res Resource, ns, labelSelector string, limit int,
+) (names []string, all bool, err error) {
 	req, err := selectionRequest(res, ns, labelSelector, "")
 	if err != nil {
 		return nil, false, err

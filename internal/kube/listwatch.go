@@ -144,7 +144,9 @@ func (lw *listWatch[T]) refused(ctx context.Context, err error) error {
 
 // follow sends events until the stream ends. It returns what the Reflector is
 // to do then, where nil is to resume at once.
-func (lw *listWatch[T]) follow(ctx context.Context, s *stream, from string, send func(watch.Event)) *apierrors.StatusError {
+func (lw *listWatch[T]) follow(
+	ctx context.Context, s *stream, from string, send func(watch.Event),
+) *apierrors.StatusError {
 	started, version, stop := time.Now(), from, lw.markLive()
 	kind, o, err := s.event(lw.target.res)
 	for err == nil {

@@ -14,7 +14,8 @@ import (
 var (
 	// A message also quotes names and values, so one word is no proof.
 	immutableField = regexp.MustCompile(`: (field is immutable|cannot change roleRef|may not be changed)`)
-	startupRefusal = regexp.MustCompile(`cannot \w+ resource|permissions not currently held|not yet ready to handle request`)
+	startupRefusal = regexp.MustCompile(
+		`cannot \w+ resource|permissions not currently held|not yet ready to handle request`)
 	// The first is from etcd, and the second from gRPC on the way there.
 	tooLargeToStore = regexp.MustCompile(`request is too large|message larger than max`)
 )

@@ -25,7 +25,8 @@ func readEvents(body io.Reader) (names []string, err error) {
 }
 
 func TestEventsDoNotDependOnHowBytesArrive(t *testing.T) {
-	a, large := event("ADDED", pod("a")), event("ADDED", padded("large", 2*maxIdleBuffer))
+	arrivals := []func(io.Reader) io.Reader{iotest.OneByteReader, iotest.HalfReader, iotest.DataErrReader}
+	a, big := event("ADDED", pod("a")), event("ADDED", padded("b", 2*maxIdleBuffer))
 	for name, test := range map[string]struct {
 		body string
 		want []string
@@ -34,15 +35,15 @@ func TestEventsDoNotDependOnHowBytesArrive(t *testing.T) {
 		"nothing":                     {"\n", nil, io.EOF},
 		"with and without separators": {strings.TrimSpace(a) + a + "\r\n " + a, []string{"a", "a", "a"}, io.EOF},
 		"brackets and quotes in text": {event("ADDED", pod(`"}\`)) + a, []string{`"}\`, "a"}, io.EOF},
-		"the type after the object":   {`{"object":` + pod("a") + `,"more":[],"type":"DELETED"}`, []string{"a"}, io.EOF},
-		"large events":                {large + a + large + large + a, []string{"large", "a", "large", "large", "a"}, io.EOF},
+		"the type after the object":   {`{"object":` + pod("a") + `,"b":[],"type":"DELETED"}`, []string{"a"}, io.EOF},
+		"large events":                {big + a + big + big + a, []string{"b", "a", "b", "b", "a"}, io.EOF},
 		"a cut event":                 {a + `{"a":"\`, []string{"a"}, io.ErrUnexpectedEOF},
 		"a web page":                  {`<html>`, nil, ErrNotKubernetes},
 		"balanced but not JSON":       {a + `{"a"}`, []string{"a"}, ErrNotKubernetes},
 		"an event with no object":     {`{"type":"DELETED"}`, nil, ErrNotKubernetes},
 		"a null object":               {event("DELETED", "null"), nil, ErrNotKubernetes},
 	} {
-		for _, arrive := range []func(io.Reader) io.Reader{iotest.OneByteReader, iotest.HalfReader, iotest.DataErrReader} {
+		for _, arrive := range arrivals {
 			got, err := readEvents(arrive(strings.NewReader(test.body)))
 			if !slices.Equal(got, test.want) || !errors.Is(err, test.end) {
 				t.Errorf("%s: got %q, then %v; want %q, then %v", name, got, err, test.want, test.end)
@@ -79,7 +80,9 @@ func TestTheSizeLimitIsForEachObject(t *testing.T) {
 }
 
 func TestOnlyAnArrayOrNullHoldsItems(t *testing.T) {
-	for items, valid := range map[string]bool{`null`: true, `[]`: true, `{}`: false, `"a"`: false, `[1]`: false, `[{},]`: false} {
+	for items, valid := range map[string]bool{
+		`null`: true, `[]`: true, `{}`: false, `"a"`: false, `[1]`: false, `[{},]`: false,
+	} {
 		_, err := newStream(strings.NewReader(`{"kind":"PodList","items":`+items+`}`)).list(Pods, func(*Object) {})
 		if (err == nil) != valid || errors.Is(err, ErrNotKubernetes) == valid {
 			t.Errorf("%s: got %v", items, err)

@@ -52,7 +52,10 @@ func KeepAll(o *Object) (*Object, bool) { return o, true }
 // absent and costs no memory. changed, which may be nil, is called after each
 // change to the store, including the first list, with T's zero value for
 // absence. They run one at a time, never after Run has returned, and may read the Watch.
-func NewWatch[T any](c *Client, res Resource, opts WatchOptions, keep func(*Object) (T, bool), changed func(key types.NamespacedName, before, after T)) *Watch[T] {
+func NewWatch[T any](
+	c *Client, res Resource, opts WatchOptions,
+	keep func(*Object) (T, bool), changed func(key types.NamespacedName, before, after T),
+) *Watch[T] {
 	if changed == nil {
 		changed = func(types.NamespacedName, T, T) {}
 	}

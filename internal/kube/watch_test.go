@@ -267,7 +267,8 @@ func TestWatchesThatNeverAdvanceAreAFailure(t *testing.T) {
 						s.answer("list", 200, podList("5"))
 					}
 					s.answer("watch from 5", 200, test.body)
-					if failing := i+1 >= maxShortWatches; (s.watch.Err() != nil) != failing || s.watch.Live() == failing {
+					failing := i+1 >= maxShortWatches
+					if (s.watch.Err() != nil) != failing || s.watch.Live() == failing {
 						s.t.Errorf("after watch %d, Err is %v", i+1, s.watch.Err())
 					}
 				}

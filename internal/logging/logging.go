@@ -19,7 +19,8 @@ func Setup(flags *pflag.FlagSet) {
 	var klogFlags flag.FlagSet
 	klog.InitFlags(&klogFlags)
 	klog.SetLoggerWithOptions(logr.New(sink{}), klog.ContextualLogger(true))
-	flags.VarP(verbosity{flag.Lookup("v").Value, klogFlags.Lookup("v").Value}, "v", "v", "log verbosity; 2 logs decisions, 6 logs requests")
+	level := verbosity{flag.Lookup("v").Value, klogFlags.Lookup("v").Value}
+	flags.VarP(level, "v", "v", "log verbosity; 2 logs decisions, 6 logs requests")
 }
 
 // klog prints request and response bodies from level 8 on, and those hold Secrets.

@@ -31,7 +31,8 @@ func Parse(name string, data []byte) ([]Document, error) {
 		if err := kjson.Unmarshal(converted, &value); err != nil {
 			return nil, fmt.Errorf("%s: it holds a number that is out of range", position)
 		}
-		if documents, err = appendValue(documents, position, value); err != nil {
+		documents, err = appendValue(documents, position, value)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -59,7 +60,8 @@ func appendValue(documents []Document, position string, value any) ([]Document, 
 
 func appendItems(documents []Document, position string, items []any) (_ []Document, err error) {
 	for i, item := range items {
-		if documents, err = appendValue(documents, fmt.Sprintf("%s, item %d", position, i+1), item); err != nil {
+		documents, err = appendValue(documents, fmt.Sprintf("%s, item %d", position, i+1), item)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -7,21 +7,11 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
-
-// Read is Decode for at most limit bytes of r. More is an error.
-func Read(r io.Reader, limit int) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
-	if err != nil {
-		return nil, err
-	}
-	return Decode(data, limit)
-}
 
 // Decode turns UTF-8 or UTF-16, with or without a byte order mark, into plain
 // UTF-8 with LF line ends. It refuses binary data and more than limit bytes.

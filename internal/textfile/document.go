@@ -25,7 +25,8 @@ var (
 	errExpanded = errors.New("its YAML aliases expand to too much data")
 	// The YAML parser words syntax errors itself, and gives them a line. Its
 	// other errors quote keys, values or anchors.
-	syntaxError = regexp.MustCompile(`^yaml: (line \d+: [^"]{1,120}|(?:found|did not find|could not find|mapping|block|control)[^"]{1,120})$`)
+	syntaxError = regexp.MustCompile(`^yaml: (line \d+: [^"]{1,120}|` +
+		`(?:found|did not find|could not find|mapping|block|control)[^"]{1,120})$`)
 )
 
 // ToJSON converts one decoded YAML or JSON document as kubectl would, with
@@ -62,7 +63,8 @@ func measure(node *yamlv3.Node, depth int, budget *int) error {
 			return errTooDeep
 		}
 	}
-	if *budget -= len(node.Value) + 8; *budget < 0 {
+	*budget -= len(node.Value) + 8
+	if *budget < 0 {
 		return errExpanded
 	}
 	for _, child := range node.Content {
@@ -74,7 +76,8 @@ func measure(node *yamlv3.Node, depth int, budget *int) error {
 }
 
 func jsonDepth(valid []byte) int {
-	d := jsontext.NewDecoder(bytes.NewBuffer(valid), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	d := jsontext.NewDecoder(bytes.NewBuffer(valid),
+		jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	deepest := 0
 	for _, err := d.ReadToken(); err == nil; _, err = d.ReadToken() {
 		deepest = max(deepest, d.StackDepth())

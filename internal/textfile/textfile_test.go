@@ -64,7 +64,7 @@ func TestTheFormsThatAreRead(t *testing.T) {
 	}
 }
 
-func TestReadRefusesWhatIsNotBoundedText(t *testing.T) {
+func TestDecodeRefusesWhatIsNotBoundedText(t *testing.T) {
 	for input, want := range map[string]string{
 		"123456789":                     "limit of 8 bytes",
 		"\x1f\x8b\x08\x00":              "not UTF-8",
@@ -74,7 +74,7 @@ func TestReadRefusesWhatIsNotBoundedText(t *testing.T) {
 		"a\x00b":                        "middle of a character",
 		"\xff\xfea\x00b":                "middle of a character",
 	} {
-		if _, err := Read(strings.NewReader(input), 8); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Decode([]byte(input), 8); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", input, err, want)
 		}
 	}

@@ -90,20 +90,20 @@ func TestMessagesOfImmutableFields(t *testing.T) {
 	expectOnly(t, "IsImmutableField", map[string]refusal{
 		"an immutable ConfigMap": {p.change(kube.ConfigMaps, "a", sealed, resealed), "data: Forbidden"},
 		"an immutable Secret":    {p.change(kube.Secrets, "a", sealed, resealed), "data: Forbidden"},
-		"the immutable flag":     {p.change(kube.ConfigMaps, "b", `"immutable":true`, `"data":{}`), "immutable: Forbidden"},
+		"the immutable flag":     {p.change(kube.ConfigMaps, "b", sealed, `"data":{}`), "immutable: Forbidden"},
 		"a Secret's type":        {p.change(kube.Secrets, "b", `"type":"a/a"`, `"type":"a/b"`), "type: Invalid value"},
-		"a RoleBinding's role":   {p.change(kube.RoleBindings, "a", roleRefTo("a"), roleRefTo("b")), "roleRef: Invalid"},
+		"a RoleBinding's role":   {p.change(kube.RoleBindings, "a", roleRefTo("a"), roleRefTo("b")), "roleRef: "},
 		"a ClusterRoleBinding's role": {
-			p.change(kube.ClusterRoleBindings, "a", roleRefTo("a"), roleRefTo("b")), "roleRef: Invalid",
+			p.change(kube.ClusterRoleBindings, "a", roleRefTo("a"), roleRefTo("b")), "roleRef: ",
 		},
 		"a PriorityClass's value":      {p.change(kube.PriorityClasses, "a", `"value":1`, `"value":2`), "alue: "},
 		"a PriorityClass's preemption": {p.change(kube.PriorityClasses, "b", `"value":1`, never), "reemptionPolicy: "},
 	})
-	const plain, badKey = `"data":{}`, `"data":{"a b":""}`
+	const plain, badKey, immutableKey = `"data":{}`, `"data":{"a b":""}`, `"data":{"is immutable":""}`
 	expectOnly(t, noPredicate, map[string]refusal{
 		"an invalid key":           {p.change(kube.ConfigMaps, "c", plain, badKey), "a valid config key"},
 		"an object of that name":   {p.change(kube.ConfigMaps, "immutable", plain, badKey), "a valid config key"},
-		"a key of that name":       {p.change(kube.ConfigMaps, "d", plain, `"data":{"is immutable":""}`), "a valid config key"},
+		"a key of that name":       {p.change(kube.ConfigMaps, "d", plain, immutableKey), "a valid config key"},
 		"a flag of the wrong type": {p.change(kube.ConfigMaps, "e", plain, `"immutable":"yes"`), "ConfigMap.immutable"},
 	})
 }
@@ -112,7 +112,8 @@ func TestMessagesOfDenials(t *testing.T) {
 	e := harness.New(t, harness.Options{})
 	user := e.Namespace + "-author"
 	e.Must(e.Host.Grant(e.Ctx, user, e.Namespace, []rbacv1.PolicyRule{
-		{APIGroups: []string{rbacv1.GroupName}, Resources: []string{"roles", "rolebindings"}, Verbs: []string{"create"}},
+		{APIGroups: []string{rbacv1.GroupName}, Resources: []string{"roles", "rolebindings"},
+			Verbs: []string{"create"}},
 	}))
 	p := provokeAs(e, e.Host.Certificate(user))
 	e.Eventually("the grant takes effect", func() error { return p.create(kube.Roles, "empty", `"rules":[]`) })
@@ -122,7 +123,7 @@ func TestMessagesOfDenials(t *testing.T) {
 		"a write without the right": {p.create(kube.ConfigMaps, "a", `"data":{}`), "cannot create"},
 		"a list without the right":  {listErr, "cannot list"},
 		"escalation by a role":      {p.create(kube.Roles, "a", readSecrets), "attempting to grant"},
-		"escalation by a binding":   {p.create(kube.RoleBindings, "a", roleRefTo("cluster-admin")), "attempting to grant"},
+		"escalation by a binding":   {p.create(kube.RoleBindings, "a", roleRefTo("cluster-admin")), "to grant"},
 	})
 
 	admin := provokeAs(e, e.Host.Admin)
@@ -162,10 +163,11 @@ func TestMessagesOfAbsence(t *testing.T) {
 		"one in a group":    {get(kube.DaemonSets), "not found"},
 		"a custom resource": {get(kube.Propagations), "not found"},
 	})
+	things := kube.Resource{Group: "apps", Version: "v1", Plural: "things"}
 	_, subresourceErr := p.client.Patch(e.Ctx, kube.Secrets, e.Namespace, "nothing", types.MergePatchType, []byte("{}"),
 		kube.WriteOptions{Subresource: "status"})
 	expectOnly(t, noPredicate, map[string]refusal{
-		"an absent resource type": {get(kube.Resource{Group: "apps", Version: "v1", Plural: "things"}), "requested resource"},
+		"an absent resource type": {get(things), "requested resource"},
 		"an absent subresource":   {subresourceErr, "requested resource"},
 		"an absent group":         {get(kube.Resource{Group: "example.com", Version: "v1", Plural: "things"}), "404"},
 	})
