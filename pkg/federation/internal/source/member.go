@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"cmp"
+	"fmt"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
