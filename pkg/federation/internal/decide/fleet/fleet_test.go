@@ -211,6 +211,23 @@ func TestARevisionThatCannotBeStored(t *testing.T) {
 	}
 }
 
+func TestTwoRevisionsThatCannotBeStoredWaitForTheirNextTry(t *testing.T) {
+	c := newController("", "a")
+	c.storeErr = errQuota
+	c.run()
+	c.in.Propagation.Spec, c.in.Propagation.Generation = propagation(canaryFirst).Spec, 2
+	c.in.Source.Candidate, c.in.Now = library[rev2], c.in.Now.Add(time.Minute)
+	equal(t, "stored first", namesOf(c.reconcile().Store), []string{rev1, rev2})
+	c.reconcile()
+	c.answer()
+	c.in.Now = c.in.Now.Add(time.Second)
+	d := c.reconcile()
+	equal(t, "stored a second later", namesOf(d.Store), nil)
+	equal(t, "observedGeneration", c.in.Propagation.Status.ObservedGeneration, 2)
+	c.in.Now = d.Wake
+	equal(t, "stored at the next try", namesOf(c.reconcile().Store), []string{rev1, rev2})
+}
+
 func TestWhatMustSurviveACrashIsCommittedWithItsAssignment(t *testing.T) {
 	t.Run("the start of a cluster in a wave", func(t *testing.T) {
 		d := atRest(canaryFirst, "a", "b").push(rev2)

@@ -117,9 +117,12 @@ func revisionToStore(p *facts) []*revision.Revision {
 	switch {
 	case p.deleting():
 		return nil
+	case p.history.failed(p.source.candidate, p.in.Now):
+		// History remembers one failure, so a try of another revision would end the candidate's wait.
+		return nil
 	case p.source.candidate != newest || p.history.Revisions[newest] == nil:
 		return p.history.unstored(newest, p.in.Now)
-	case p.history.isLatest(newest) || p.history.failed(newest, p.in.Now):
+	case p.history.isLatest(newest):
 		return nil
 	}
 	return []*revision.Revision{p.history.Revisions[newest].Revision}
