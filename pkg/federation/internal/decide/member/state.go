@@ -5,6 +5,7 @@ import (
 
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
 )
 
 // State is what one step of a sync hands to the next, and one sync to the one after it.
@@ -14,6 +15,7 @@ type State struct {
 	observed, reported assignment.Observation
 	// planned holds the copies as the latest plan left them.
 	planned []Copy
+	settled plan.Settled
 	// replanAt is when to plan again without an event, and wakeAt when only to judge or clean up. Either may be zero.
 	replanAt, wakeAt time.Time
 	// polls counts the plans in a row that could not be carried out.

@@ -99,6 +99,7 @@ func planInput(s Snapshot, delivery Delivery) plan.Input {
 		Owner: s.Owner, Policy: inputs.Policy, Mode: delivery.Mode, Sequence: directive.Sequence,
 		Bundle: delivery.Bundle, Good: s.bundle(directive.Good), Revisions: inputs.Revisions, Secrets: inputs.Secrets,
 		Live: map[dependency.Ref]*kube.Object{}, OnHost: s.Assignment.Cluster.IsHost, Peers: delivery.Peers,
+		Settled: s.State.settled,
 	}
 	maps.Copy(in.Live, delivery.Dependencies)
 	for _, c := range s.Copies {
@@ -125,6 +126,7 @@ func notReady(nodes []*nodestate.Node) (names []string) {
 // notePlan takes from a plan what does not depend on carrying it out.
 func notePlan(s Snapshot, in plan.Input, p plan.Plan) State {
 	state := s.State
+	state.settled = p.Settled
 	if !s.main().Ours() {
 		found := assignment.NoObjectsFound
 		if slices.ContainsFunc(slices.Collect(maps.Values(in.Live)), s.Owner.Owns) {

@@ -81,6 +81,8 @@ type Input struct {
 	Live   map[dependency.Ref]*kube.Object
 	OnHost bool
 	Peers  Peers
+	// Settled is that of the last plan for this member, if any.
+	Settled Settled
 	// SharersAgree plans as if every other user of a shared dependency wanted the same.
 	SharersAgree bool
 }
@@ -129,6 +131,7 @@ type Plan struct {
 	Notes []cause.Cause
 	// Unwatched is true if the plan rests on objects whose changes bring no event.
 	Unwatched bool
+	Settled   Settled
 }
 
 // Make plans the writes that bring a member to a bundle.
@@ -141,11 +144,9 @@ func Make(in Input) (Plan, error) {
 		}
 		arrived = arrived && in.Owner.Owns(live) && drift.Read(live).Record.Bundle == in.Bundle.Digest
 	}
-	p := builder{Input: in, config: map[string]configData{}}
-	for _, d := range in.Bundle.Dependencies {
-		if err := p.dependency(d); err != nil {
-			return Plan{}, err
-		}
+	p := builder{Input: in}
+	if err := p.dependencies(); err != nil {
+		return Plan{}, err
 	}
 	if blocked := !p.plan.Cause.None(); !arrived && (blocked || !p.waiting.None()) {
 		held := Plan{Cause: cmp.Or(p.plan.Cause, p.waiting), Notes: p.plan.Notes}
