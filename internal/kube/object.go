@@ -31,15 +31,17 @@ const placeholder = "null"
 type sharedValue struct {
 	// offset is where its placeholder starts.
 	offset int
-	json   unique.Handle[string]
+	// name is its field, at the top level or in metadata.
+	name       string
+	inMetadata bool
+	json       unique.Handle[string]
 }
 
 var sharedTrees memo.Memo[any]
 
-func (v sharedValue) tree() (any, error) {
-	return sharedTrees.Get(v.json.Value(), func(text string) (any, error) {
-		return decodeAll([]byte(text), treeReader{}.value)
-	})
+func unmarshal[T any](text string) (value T, err error) {
+	err = kjson.Unmarshal([]byte(text), &value)
+	return value, err
 }
 
 // JSON returns the object without metadata.managedFields. In objects from a
@@ -75,7 +77,16 @@ func (o *Object) Fields() (map[string]any, error) {
 
 // SharedFields is Fields for callers that change nothing below the top level.
 func (o *Object) SharedFields() (map[string]any, error) {
-	fields, err := decodeAll(o.outline, treeReader{o.shared}.object)
+	fields, err := DecodeFields(o.outline)
+	for _, value := range o.shared {
+		parent := fields
+		if value.inMetadata {
+			parent, _ = fields["metadata"].(map[string]any)
+		}
+		if _, present := parent[value.name]; present && err == nil {
+			parent[value.name], err = sharedTrees.Get(value.json.Value(), unmarshal[any])
+		}
+	}
 	return fields, o.undecodable(err)
 }
 

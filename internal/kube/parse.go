@@ -1,7 +1,10 @@
 package kube
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"unique"
 
@@ -13,7 +16,16 @@ import (
 
 // Parse reads one JSON object. The result does not alias raw.
 func Parse(raw []byte) (*Object, error) {
-	return decodeAll(raw, func(d *jsontext.Decoder) (*Object, error) { return readObject(d, nil) })
+	d := newDecoder(bytes.NewBuffer(raw))
+	o, err := readObject(d, nil)
+	if _, syntax := errors.AsType[*jsontext.SyntacticError](err); syntax || errors.Is(err, io.EOF) {
+		// The decoder's own message quotes the input, which may be a Secret.
+		return nil, errNotAnObject
+	}
+	if _, rest := d.ReadToken(); err == nil && !errors.Is(rest, io.EOF) {
+		return nil, errNotAnObject
+	}
+	return o, err
 }
 
 // readObject decodes only an object's type and metadata, and keeps the rest as JSON.
@@ -37,8 +49,8 @@ func readObject(d *jsontext.Decoder, res *Resource) (*Object, error) {
 			o.APIVersion = unquote(value)
 		case name == "kind":
 			o.Kind = unquote(value)
-		case name != "status" && (value.Kind() == '{' || value.Kind() == '['):
-			o.share(name, unique.Make(string(value)))
+		case name != "status":
+			o.share(sharedValue{name: name, json: unique.Make(string(value))})
 			return nil
 		}
 		o.add(name, value)
@@ -104,9 +116,10 @@ func appendQuoted(out []byte, text string) []byte {
 }
 
 // share is add for a value that the process holds once.
-func (o *Object) share(name string, value unique.Handle[string]) {
-	o.add(name, []byte(placeholder))
-	o.shared = append(o.shared, sharedValue{len(o.outline) - len(placeholder), value})
+func (o *Object) share(value sharedValue) {
+	o.add(value.name, []byte(placeholder))
+	value.offset = len(o.outline) - len(placeholder)
+	o.shared = append(o.shared, value)
 }
 
 var sharedStrings memo.Memo[map[string]string]
@@ -115,14 +128,11 @@ var sharedStrings memo.Memo[map[string]string]
 // type stays in the outline, where decoding the metadata names the field at fault.
 func (o *Object) shareStrings(name string, value []byte) map[string]string {
 	handle := unique.Make(string(value))
-	decoded, err := sharedStrings.Get(handle.Value(), func(text string) (values map[string]string, err error) {
-		err = kjson.Unmarshal([]byte(text), &values)
-		return values, err
-	})
+	decoded, err := sharedStrings.Get(handle.Value(), unmarshal[map[string]string])
 	if err != nil {
 		o.add(name, value)
 	} else {
-		o.share(name, handle)
+		o.share(sharedValue{name: name, inMetadata: true, json: handle})
 	}
 	return decoded
 }

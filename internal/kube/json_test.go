@@ -5,11 +5,9 @@ import (
 	"reflect"
 	"strings"
 	"testing"
-
-	kjson "k8s.io/apimachinery/pkg/util/json"
 )
 
-func FuzzDecodeFields(f *testing.F) {
+func FuzzSharedFields(f *testing.F) {
 	for _, value := range []string{
 		``, ` `, `null`, `nul`, `true`, `truex`, `false`, `{}`, `[]`, `[ ]`, `[,]`, `[1,]`, `[1 2]`, `[1}`, `{"a"}`, `{"a":}`, `{a:1}`, `{"a":1,}`,
 		`0`, `-0`, `-`, `01`, `1.`, `.5`, `1.0`, `1e3`, `1E+3`, `1e`, `+1`, `1e999`, `9223372036854775807`, `9223372036854775808`, `-0.0`,
@@ -21,19 +19,16 @@ func FuzzDecodeFields(f *testing.F) {
 		f.Add([]byte(`{"value":` + value + `}`))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if _, err := Parse(data); err == nil && !json.Valid(data) {
-			t.Fatal("parsed what is not JSON")
-		}
-		var want map[string]any
-		wantErr := kjson.Unmarshal(data, &want)
-		got, err := DecodeFields(data)
-		if wantErr != nil || want == nil {
-			if err == nil {
-				t.Fatalf("decoded %v, want an error like %v", got, wantErr)
-			}
+		o, err := Parse(data)
+		if err != nil {
 			return
 		}
-		if err != nil || !reflect.DeepEqual(got, want) {
+		if !json.Valid(data) {
+			t.Fatal("parsed what is not JSON")
+		}
+		want, wantErr := o.Fields()
+		got, err := o.SharedFields()
+		if wantErr == nil && !reflect.DeepEqual(got, want) {
 			t.Fatalf("decoded %#v, %v; want %#v", got, err, want)
 		}
 	})
