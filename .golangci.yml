@@ -46,10 +46,9 @@ linters:
           - strconv$
           - strings$
           - time$
-          # These three are for caches of results, which no caller can tell from working them out again.
+          # These two are for caches of results, which no caller can tell from working them out again.
           - sync$
           - sync/atomic$
-          - weak$
           - daemonfleet.io/daemonfleet/internal/daemonpod$
           - daemonfleet.io/daemonfleet/internal/holdpod$
           - daemonfleet.io/daemonfleet/internal/kube$

@@ -24,7 +24,7 @@ type decoded[T any] struct {
 	value T
 }
 
-// Get returns a value that must not be changed. One Memo takes one decode function.
+// Get returns a value that must not be changed. All calls with the same raw must decode it to the same.
 func (m *Memo[T]) Get(raw string, decode func(string) (T, error)) (T, error) {
 	slot := &m.slots[maphash.String(seed, raw)%size]
 	m.mu.Lock()

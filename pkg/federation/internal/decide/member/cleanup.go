@@ -7,10 +7,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/digest"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/health"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/nodestate"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
 )
 
@@ -40,7 +41,7 @@ func DecideCleanUp(s Snapshot) CleanUp {
 	return CleanUp{
 		Pullers:      !pulling,
 		Excused:      healthy && s.excused() != nil && s.onGood(),
-		Dependencies: moved && seen.Health.NoOldPods && !s.State.swept,
+		Dependencies: moved && seen.Health.NoOldPods && s.State.sweptFor != sweepKey(s),
 	}
 }
 
@@ -63,33 +64,41 @@ func ClearExcused(s Snapshot, nodes []*nodestate.Node) (steps []plan.Step, err e
 	return steps, nil
 }
 
-// Unneeded returns those of the owned dependencies that no revision which the
-// cluster has, or may return to, needs. They are in the order to release them.
+// Unneeded returns the owned dependencies that can go now, in the order to release them.
 func Unneeded(s Snapshot, owned []*kube.Object, grace time.Duration) (State, []*kube.Object) {
-	state := s.State
-	revisions := []string{state.Installed.Revision(), s.Assignment.Directive.Good}
-	if !s.onGood() {
-		revisions = append(revisions, state.observed.Adopted)
-	}
-	unneeded := ReleaseOrder(owned)
-	for _, name := range revisions {
-		if bundle := s.bundle(name); bundle != nil {
-			unneeded = slices.DeleteFunc(unneeded, func(o *kube.Object) bool { return needs(bundle, o) })
-		}
-	}
+	state, needed := s.State, neededDependencies(s)
+	unneeded := slices.DeleteFunc(ReleaseOrder(owned), func(o *kube.Object) bool {
+		// The API version is ignored, since one object may be served under several.
+		return slices.ContainsFunc(needed, func(r dependency.Ref) bool { return r.Kind == o.Kind && r.Key() == o.Key() })
+	})
 	// A manifest is deleted or replaced one object at a time. Without the grace, the agent
 	// would lose its bindings everywhere in the moment before the brake holds its DaemonSet.
 	if due := s.Assignment.Since.Add(grace); len(unneeded) > 0 && s.Now.Before(due) {
 		state.wakeAt = sooner(state.wakeAt, due)
 		return state, nil
 	}
-	state.swept = true
+	state.sweptFor = sweepKey(s)
 	return state, unneeded
 }
 
-// needs ignores the API version, since one object may be served under several.
-func needs(bundle *render.Bundle, o *kube.Object) bool {
-	return slices.ContainsFunc(bundle.Dependencies, func(d render.Dependency) bool {
-		return d.Ref.Kind == o.Kind && d.Ref.Key() == o.Key()
-	})
+// neededDependencies names those of the revisions that the cluster has, or may return to.
+func neededDependencies(s Snapshot) (needed []dependency.Ref) {
+	revisions := []string{s.State.Installed.Revision(), s.Assignment.Directive.Good}
+	if !s.onGood() {
+		revisions = append(revisions, s.State.observed.Adopted)
+	}
+	for _, name := range revisions {
+		if bundle := s.bundle(name); bundle != nil {
+			for _, d := range bundle.Dependencies {
+				needed = append(needed, d.Ref)
+			}
+		}
+	}
+	slices.SortFunc(needed, dependency.Compare)
+	return slices.Compact(needed)
+}
+
+// sweepKey changes whenever a dependency may have become unneeded without changing itself.
+func sweepKey(s Snapshot) string {
+	return digest.Of(append(neededDependencies(s), s.Assignment.Inputs.Kinds...))
 }

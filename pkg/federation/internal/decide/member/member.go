@@ -92,7 +92,10 @@ func Decide(s Snapshot) Decision {
 		return Decision{State: s.State, Action: Judge}
 	}
 	main := s.main()
-	s.State.swept, s.State.replanAt = false, time.Time{}
+	s.State.replanAt = time.Time{}
+	if s.DependencyChanged || s.Retry {
+		s.State.sweptFor = ""
+	}
 	s.State.observed.Paused = s.Assignment.Cluster.Paused() || slices.ContainsFunc(s.Copies, func(c Copy) bool {
 		return c.Ours() && drift.Paused(c.Object)
 	})

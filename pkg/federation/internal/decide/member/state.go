@@ -20,8 +20,8 @@ type State struct {
 	replanAt, wakeAt time.Time
 	// polls counts the plans in a row that could not be carried out.
 	polls int
-	// swept is true if the dependencies that the latest plan does not need are gone.
-	swept     bool
+	// sweptFor names the dependencies that were needed when all others were last released, or is "".
+	sweptFor  string
 	backoff   repairBackoff
 	forbidden forbiddenGrace
 	drain     drain
@@ -38,7 +38,7 @@ func (s State) Finish(err error, now time.Time) State {
 	var why cause.Cause
 	s.forbidden, why = s.forbidden.classify(err, now)
 	if err != nil {
-		s.observed.Cause, s.replanAt = why, now
+		s.observed.Cause, s.replanAt, s.sweptFor = why, now, ""
 	}
 	s.observed.Installed = s.Installed
 	s.reported = s.observed

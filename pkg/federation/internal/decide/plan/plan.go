@@ -37,8 +37,6 @@ type Policy struct {
 	// OnDelete is true if the controller replaces the pods itself.
 	OnDelete bool
 	Ignore   []fieldpath.Path
-	// targets may be nil. What it holds was made with this Ignore.
-	targets *targets
 }
 
 // Mode says why a bundle is being written, which matters to shared dependencies.
@@ -213,7 +211,6 @@ func NewPolicy(spec v1alpha1.PropagationSpec) (Policy, error) {
 		Adopt:           spec.ConflictPolicy == v1alpha1.ConflictAdopt,
 		RestartOnChange: spec.Dependencies == nil || ptr.Deref(spec.Dependencies.RestartOnChange, true),
 		OnDelete:        spec.Rollout != nil && spec.Rollout.PodOrder != nil,
-		targets:         &targets{},
 	}
 	for _, text := range spec.IgnoreFields {
 		path, err := fieldpath.Parse(text)

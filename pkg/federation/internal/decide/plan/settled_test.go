@@ -1,0 +1,63 @@
+package plan
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
+)
+
+func TestSettledDependenciesHideNoChange(t *testing.T) {
+	bump := func(s *store, kind, name string) { s.edit(kind, name, "metadata.resourceVersion", "2") }
+	for name, c := range map[string]struct {
+		change func(*store)
+		next   *render.Bundle
+		want   string
+	}{
+		"nothing changes":   {func(*store) {}, agent("a", "v1", "1"), ""},
+		"the image changes": {func(*store) {}, agent("a", "v2", "1"), "update DaemonSet"},
+		"the config changes on the host": {
+			func(*store) {}, agent("a", "v1", "2"), "update ConfigMap, update DaemonSet",
+		},
+		"the config drifts in the member": {
+			func(s *store) { s.edit("ConfigMap", "config", "data.k", "x"); bump(s, "ConfigMap", "config") },
+			agent("a", "v1", "1"), "update ConfigMap",
+		},
+		"the config is deleted in the member": {
+			func(s *store) { delete(s.live, dependency.RefOf(s.find("ConfigMap", "config"))) },
+			agent("a", "v1", "1"), "create ConfigMap",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStore(t)
+			s.sync(agent("a", "v1", "1"), Advance)
+			in := Input{Owner: ownerOf("a"), Policy: s.policy, Sequence: 1, Bundle: c.next, Live: s.live}
+			in.Settled = s.plan(agent("a", "v1", "1"), Advance).Settled
+			if in.Settled.versions == "" {
+				t.Fatal("the dependencies did not settle")
+			}
+			c.change(s)
+			got, want := must(Make(in)), s.plan(c.next, Advance)
+			if !slices.EqualFunc(got.Steps, want.Steps, func(a, b Step) bool { return reflect.DeepEqual(a.Body, b.Body) }) {
+				t.Errorf("got the steps %v, and %v when every dependency is compared", got.Steps, want.Steps)
+			}
+			var did []string
+			for _, step := range got.Steps {
+				did = append(did, s.do(step))
+			}
+			s.equal("the writes", strings.Join(did, ", "), c.want)
+		})
+	}
+}
+
+func TestASharedDependencyNeverSettles(t *testing.T) {
+	s := newStore(t)
+	s.sync(agent("a", "v1", "1"), Advance)
+	s.sync(agent("b", "v1", "1"), Advance)
+	if settled := s.plan(agent("a", "v1", "1"), Advance).Settled; settled.versions != "" {
+		t.Errorf("got %+v, although the plan depends on the other Propagation", settled)
+	}
+}
