@@ -1,0 +1,113 @@
+package member
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/health"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
+)
+
+func TestDecideCleanUp(t *testing.T) {
+	seen := func(edit func(*assignment.Observation)) change { return func(s *scene) { edit(&s.state().observed) } }
+	rolling := seen(func(o *assignment.Observation) { o.Health = health.Verdict{Outcome: health.Progressing} })
+	failed := seen(func(o *assignment.Observation) { o.Health = health.Verdict{Outcome: health.Failed} })
+	rolledBack := func(s *scene) { running(rev1)(s); inRollout(s); excusing(rev1)(s); move(rollout.Revert)(s) }
+	pullers, all := CleanUp{Pullers: true}, CleanUp{Pullers: true, Dependencies: true}
+	// In each case the cluster starts out whole and healthy on rev2, with no old pod.
+	for name, tc := range map[string]struct {
+		changes []change
+		want    CleanUp
+	}{
+		"after a change everything is looked for": {nil, all},
+		"nothing is while writes are forbidden":   {with(readOnly), CleanUp{}},
+
+		"dependencies stay while old pods do": {with(rolling), pullers},
+		"and while the cluster only finishes": {with(move(rollout.Finish)), pullers},
+		"and while it waits for its wave":     {with(move(rollout.Stay)), pullers},
+		"and while the bundle is not whole":   {with(seen(func(o *assignment.Observation) { o.Intact = false })), pullers},
+		"and while images are being pulled":   {with(seen(func(o *assignment.Observation) { o.Warming = true })), pullers},
+		"and while something is refused":      {with(seen(func(o *assignment.Observation) { o.Cause = rejected })), pullers},
+		"they are looked for only once":       {with(func(s *scene) { s.state().swept = true }), pullers},
+
+		"a puller stays until the revision arrives":  {with(prewarming, newest(rev3), failed), CleanUp{}},
+		"and until the agent's pods hold the images": {with(prewarming, rolling), CleanUp{}},
+		"then it goes":                 {with(prewarming), all},
+		"it goes if the agent fails":   {with(prewarming, failed), pullers},
+		"it goes if the rollout stops": {with(prewarming, rolling, move(rollout.Finish)), pullers},
+
+		"excused nodes go once a rollback is healthy": {
+			with(rolledBack), CleanUp{Pullers: true, Excused: true, Dependencies: true},
+		},
+		"not before":                         {with(rolledBack, rolling), pullers},
+		"not during a trial":                 {with(rolledBack, onTrial), all},
+		"not after a halt":                   {with(rolledBack, move(rollout.Finish)), pullers},
+		"not on a revision that is not good": {with(inRollout, excusing(rev1)), all},
+	} {
+		s := newScene(append(with(running(rev2), intact, seen(func(o *assignment.Observation) {
+			o.Health = health.Verdict{Outcome: health.Passed, NoOldPods: true}
+		})), tc.changes...)...)
+		equal(t, name, DecideCleanUp(s.read()), tc.want)
+	}
+}
+
+func TestClearExcused(t *testing.T) {
+	for name, tc := range map[string]struct {
+		dead    []string
+		cleared bool
+	}{
+		"the list goes when every node is Ready":        {nil, true},
+		"a node that was dead before does not keep it":  {[]string{"old"}, true},
+		"a node that the change is blamed for keeps it": {[]string{"old", "new"}, false},
+	} {
+		s := newScene(running(rev1), inRollout, excusing(rev1, "old"), deadNodes(tc.dead...))
+		s.write(must(ClearExcused(s.read(), s.nodes))...)
+		equal(t, name, s.read().main().Marks.Record.Excused == nil, tc.cleared)
+		equal(t, name+": still on the good revision", s.read().onGood(), true)
+	}
+}
+
+func TestUnneeded(t *testing.T) {
+	adopted := func(s *scene) { s.state().observed.Adopted = rev3 }
+	recent := func(s *scene) { s.snapshot.Assignment.Since = now.Add(-20 * time.Second) }
+	config, other := configMap("config", ""), configMap("other", "")
+	binding := parse(`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {namespace: ns, name: b}}`)
+	for name, tc := range map[string]struct {
+		changes []change
+		owned   []*kube.Object
+		want    string
+		wake    time.Duration
+	}{
+		"what no revision needs goes":             {with(running(rev2)), []*kube.Object{config, other}, "other", 0},
+		"what the last good revision needs stays": {with(running(rev3)), []*kube.Object{config, other}, "", 0},
+		"it goes once the next is good": {
+			with(running(rev3), good(rev3)), []*kube.Object{config, other}, "config", 0,
+		},
+		"what an adoption replaced stays":         {with(running(rev2), adopted), []*kube.Object{other}, "", 0},
+		"until the cluster is on a good revision": {with(running(rev1), adopted), []*kube.Object{other}, "other", 0},
+		"a binding goes before what it refers to": {with(running(rev2)), []*kube.Object{other, binding}, "b other", 0},
+		"nothing goes within the grace":           {with(running(rev2), recent), []*kube.Object{other}, "", 40 * time.Second},
+		"there is no wait if nothing is to go":    {with(running(rev2), recent), []*kube.Object{config}, "", 0},
+		"an object is the same under any API version": {
+			with(running(rev2)), []*kube.Object{set(config, "v2", "apiVersion")}, "", 0,
+		},
+		"one in another namespace is not": {
+			with(running(rev2)), []*kube.Object{set(config, "elsewhere", "metadata", "namespace")}, "config", 0,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			longAgo := func(s *scene) { s.snapshot.Assignment.Since = now.Add(-time.Minute) }
+			state, unneeded := Unneeded(newScene(append(with(longAgo), tc.changes...)...).read(), tc.owned, time.Minute)
+			var names []string
+			for _, o := range unneeded {
+				names = append(names, o.Name)
+			}
+			equal(t, "unneeded", strings.Join(names, " "), tc.want)
+			equal(t, "wake", delay(state.Wake()), tc.wake)
+			equal(t, "swept", state.swept, tc.wake == 0)
+		})
+	}
+}
