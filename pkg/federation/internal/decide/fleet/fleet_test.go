@@ -144,9 +144,9 @@ func TestTheFinalizer(t *testing.T) {
 			c.run()
 		}},
 		"it stays while a cluster has not been tried": {prepare: func(c *controller) {
-			c.in.Clusters = append(c.in.Clusters, Cluster{Metadata: render.Cluster{Name: "b"}})
 			c.delete()
 			c.run()
+			c.in.Clusters = append(c.in.Clusters, Cluster{Metadata: render.Cluster{Name: "b"}})
 		}},
 		"it goes with the last copy": {remove: true, unassign: []string{"a"}, prepare: func(c *controller) {
 			c.delete()

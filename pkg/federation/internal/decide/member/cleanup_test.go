@@ -7,9 +7,12 @@ import (
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/health"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
 )
+
+func swept(s *scene) { *s.state(), _ = Unneeded(s.read(), nil, 0) }
 
 func TestDecideCleanUp(t *testing.T) {
 	seen := func(edit func(*assignment.Observation)) change { return func(s *scene) { edit(&s.state().observed) } }
@@ -31,7 +34,7 @@ func TestDecideCleanUp(t *testing.T) {
 		"and while the bundle is not whole":   {with(seen(func(o *assignment.Observation) { o.Intact = false })), pullers},
 		"and while images are being pulled":   {with(seen(func(o *assignment.Observation) { o.Warming = true })), pullers},
 		"and while something is refused":      {with(seen(func(o *assignment.Observation) { o.Cause = rejected })), pullers},
-		"they are looked for only once":       {with(func(s *scene) { s.state().swept = true }), pullers},
+		"they are looked for only once":       {with(swept), pullers},
 
 		"a puller stays until the revision arrives":  {with(prewarming, newest(rev3), failed), CleanUp{}},
 		"and until the agent's pods hold the images": {with(prewarming, rolling), CleanUp{}},
@@ -51,6 +54,26 @@ func TestDecideCleanUp(t *testing.T) {
 			o.Health = health.Verdict{Outcome: health.Passed, NoOldPods: true}
 		})), tc.changes...)...)
 		equal(t, name, DecideCleanUp(s.read()), tc.want)
+	}
+}
+
+func TestWhenUnneededDependenciesAreLookedForAgain(t *testing.T) {
+	for name, tc := range map[string]struct {
+		change change
+		want   bool
+	}{
+		"not for an assignment that needs the same": {func(s *scene) { s.directive().Serial++ }, false},
+		"when the good revision needs fewer":        {good(rev3), true},
+		"when a dependency has changed":             {func(s *scene) { s.snapshot.DependencyChanged = true }, true},
+		"when a sync has lost a race":               {retry, true},
+		"when a sync has failed":                    {func(s *scene) { *s.state() = s.state().Finish(rejected, now) }, true},
+		"when there is another kind to look at": {
+			func(s *scene) { s.snapshot.Assignment.Inputs.Kinds = []dependency.Ref{{Kind: "Service"}} }, true,
+		},
+	} {
+		s := newScene(newest(rev3), synced, swept, tc.change, synced)
+		*s.state() = Judged(s.read(), []health.Verdict{{NoOldPods: true}})
+		equal(t, name, DecideCleanUp(s.read()).Dependencies, tc.want)
 	}
 }
 
@@ -107,7 +130,7 @@ func TestUnneeded(t *testing.T) {
 			}
 			equal(t, "unneeded", strings.Join(names, " "), tc.want)
 			equal(t, "wake", delay(state.Wake()), tc.wake)
-			equal(t, "swept", state.swept, tc.wake == 0)
+			equal(t, "swept", state.sweptFor != "", tc.wake == 0)
 		})
 	}
 }

@@ -68,12 +68,11 @@ func TestAPlanStandsWhileOnlyStatusChanges(t *testing.T) {
 		"it left images being pulled":   {func(s *scene) { s.state().reported.Warming = true }, Converge},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(synced, func(s *scene) { s.state().swept = true }, tc.change)
+			s := newScene(synced, tc.change)
 			*s.state() = s.state().Begin(*s.directive())
 			d := Decide(s.read())
 			equal(t, "action", d.Action, tc.want)
 			equal(t, "the last observation is carried over", d.State.observed.Intact, tc.want == Judge)
-			equal(t, "so is the clean-up", d.State.swept, tc.want == Judge)
 		})
 	}
 }
