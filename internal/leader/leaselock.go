@@ -2,7 +2,6 @@ package leader
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"sync/atomic"
 	"time"
@@ -92,17 +91,9 @@ func (l *leaseLock) write(ctx context.Context, meta metav1.ObjectMeta, spec coor
 	// Half the time leaves room for a second attempt after one that hangs.
 	ctx, cancel := context.WithTimeout(ctx, l.timeout/2)
 	defer cancel()
-	lease := coordinationv1.Lease{ObjectMeta: meta, Spec: spec}
-	lease.APIVersion, lease.Kind, lease.Name = Leases.APIVersion(), Leases.Kind, l.name
-	body, err := json.Marshal(lease)
-	if err != nil {
-		return err
-	}
-	if meta.ResourceVersion == "" {
-		err = l.remember(l.client.Create(ctx, Leases, l.namespace, body, kube.WriteOptions{}))
-	} else {
-		err = l.remember(l.client.Update(ctx, Leases, l.namespace, l.name, body, kube.WriteOptions{}))
-	}
+	lease := &coordinationv1.Lease{ObjectMeta: meta, Spec: spec}
+	lease.APIVersion, lease.Kind, lease.Namespace, lease.Name = Leases.APIVersion(), Leases.Kind, l.namespace, l.name
+	err := l.remember(kube.Save(ctx, l.client, Leases, lease, kube.WriteOptions{}))
 	return l.logFailure(ctx, "write", err)
 }
 

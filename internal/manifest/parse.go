@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -102,11 +101,7 @@ func newDocument(position string, fields map[string]any) (Document, error) {
 		return Document{}, fmt.Errorf("%s: %w", position, errKustomization)
 	}
 	tidy(apiVersion, kind, fields)
-	raw, err := json.Marshal(fields)
-	if err != nil {
-		return Document{}, fmt.Errorf("%s: %w", position, err)
-	}
-	object, err := kube.Parse(raw)
+	object, err := kube.From(fields)
 	if err != nil {
 		return Document{}, fmt.Errorf("%s: %s: %w", position, kind, explainType(err))
 	}

@@ -1,7 +1,6 @@
 package clusters
 
 import (
-	"encoding/json"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -31,9 +30,5 @@ func NewObject(object runtime.Object) (*Object, error) {
 	if kind := object.GetObjectKind().GroupVersionKind(); kind.Version == "" || kind.Kind == "" {
 		return nil, fmt.Errorf("the %T has no apiVersion or no kind", object)
 	}
-	raw, err := json.Marshal(object)
-	if err != nil {
-		return nil, err
-	}
-	return kube.Parse(raw)
+	return kube.From(object)
 }

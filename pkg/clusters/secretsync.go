@@ -2,13 +2,11 @@ package clusters
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"reflect"
 
 	"github.com/golang/glog"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	fedv1 "sigs.k8s.io/kubefed/pkg/apis/core/v1beta1"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
@@ -87,11 +85,9 @@ func (r *Registry) createOwned(ctx context.Context, s *secret) error {
 	if registers, err := r.registersNow(ctx, s.name); err != nil || !registers {
 		return err
 	}
-	body, err := json.Marshal(kubeFedClusterFor(s, r.opts.policy()))
-	if err != nil {
-		return err
-	}
-	_, err = r.host.Create(ctx, kube.KubeFedClusters, r.opts.Namespace, body, kube.WriteOptions{})
+	owned := kubeFedClusterFor(s, r.opts.policy())
+	owned.Namespace = r.opts.Namespace
+	_, err := kube.Save(ctx, r.host, kube.KubeFedClusters, owned, kube.WriteOptions{})
 	return err
 }
 
@@ -140,12 +136,8 @@ func (r *Registry) patch(
 	ctx context.Context, from *fedv1.KubeFedCluster, subresource string, patch *mergePatch,
 ) (*fedv1.KubeFedCluster, error) {
 	patch.Metadata.ResourceVersion = from.ResourceVersion
-	body, err := json.Marshal(patch)
-	if err != nil {
-		return nil, err
-	}
-	patched, err := r.host.Patch(ctx, kube.KubeFedClusters, r.opts.Namespace, from.Name, types.MergePatchType, body,
-		kube.WriteOptions{Subresource: subresource})
+	options := kube.WriteOptions{Subresource: subresource}
+	patched, err := kube.Merge(ctx, r.host, kube.KubeFedClusters, from, patch, options)
 	if err != nil {
 		return nil, err
 	}

@@ -84,7 +84,7 @@ func (g *gate) locate(ctx context.Context) error {
 	if g.node != "" || !needed {
 		return nil
 	}
-	self, err := get[corev1.Pod](ctx, g.client, kube.Pods, g.self)
+	self, err := kube.GetAs[corev1.Pod](ctx, g.client, kube.Pods, g.self.Namespace, g.self.Name)
 	if err != nil {
 		return err
 	}
@@ -95,7 +95,7 @@ func (g *gate) locate(ctx context.Context) error {
 }
 
 func (g *gate) checkDaemonSet(ctx context.Context, key types.NamespacedName) error {
-	ds, err := get[appsv1.DaemonSet](ctx, g.client, kube.DaemonSets, key)
+	ds, err := kube.GetAs[appsv1.DaemonSet](ctx, g.client, kube.DaemonSets, key.Namespace, key.Name)
 	if err != nil {
 		return err
 	}
@@ -142,12 +142,4 @@ func serving(pod *corev1.Pod) error {
 		}
 	}
 	return fmt.Errorf("pod %s is not Ready", pod.Name)
-}
-
-func get[T any](ctx context.Context, client *kube.Client, res kube.Resource, key types.NamespacedName) (*T, error) {
-	object, err := client.Get(ctx, res, key.Namespace, key.Name)
-	if err != nil {
-		return nil, err
-	}
-	return kube.As[T](object)
 }

@@ -2,7 +2,6 @@ package warm
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -76,13 +75,10 @@ func (c *Controller) readChildren(
 	if err != nil && !kube.IsAbsent(err) {
 		return nil, nil, err
 	}
-	object, err := c.host.Get(ctx, kube.Propagations, key.Namespace, key.Name)
+	p, err := kube.GetAs[v1alpha1.Propagation](ctx, c.host, kube.Propagations, key.Namespace, key.Name)
 	if kube.IsAbsent(err) {
 		return base, nil, nil
-	} else if err != nil {
-		return nil, nil, err
 	}
-	p, err := kube.As[v1alpha1.Propagation](object)
 	return base, p, err
 }
 
@@ -133,7 +129,7 @@ func (c *Controller) writeBase(
 		}
 		if !equality.Semantic.DeepEqual(ds.Spec.Selector, want.Spec.Selector) {
 			// Someone replaced it, and a selector cannot be changed back.
-			return baseRecord{}, errors.Join(c.remove(ctx, kube.DaemonSets, current), errStale)
+			return baseRecord{}, errors.Join(kube.Remove(ctx, c.host, kube.DaemonSets, current), errStale)
 		}
 		body.UID, body.ResourceVersion, body.Finalizers = current.UID, current.ResourceVersion, current.Finalizers
 	}
@@ -144,18 +140,9 @@ func (c *Controller) writeBase(
 	return baseRecord{reply.UID, fingerprint(want), federation.BaseDigest(reply)}, nil
 }
 
-// write creates an object that has no resourceVersion, and replaces one that has.
+// write tells a lost race and a refusal from other failures to save an object.
 func (c *Controller) write(ctx context.Context, res kube.Resource, object metav1.Object) (*kube.Object, error) {
-	body, err := json.Marshal(object)
-	if err != nil {
-		return nil, err
-	}
-	var reply *kube.Object
-	if object.GetResourceVersion() == "" {
-		reply, err = c.host.Create(ctx, res, object.GetNamespace(), body, kube.WriteOptions{})
-	} else {
-		reply, err = c.host.Update(ctx, res, object.GetNamespace(), object.GetName(), body, kube.WriteOptions{})
-	}
+	reply, err := kube.Save(ctx, c.host, res, object, kube.WriteOptions{})
 	switch {
 	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), kube.IsAbsent(err):
 		return nil, errStale
@@ -178,23 +165,14 @@ func (c *Controller) removeChildren(ctx context.Context, w *v1alpha1.WarmImage) 
 		p = nil
 	}
 	if base != nil && checkOwnership(w, kube.DaemonSets, base, baseRecordOf(p).uid) == nil {
-		if err := c.remove(ctx, kube.DaemonSets, base); err != nil {
+		if err := kube.Remove(ctx, c.host, kube.DaemonSets, base); err != nil {
 			return err
 		}
 	}
 	if p != nil && p.DeletionTimestamp == nil {
-		return c.remove(ctx, kube.Propagations, p)
+		return kube.Remove(ctx, c.host, kube.Propagations, p)
 	}
 	return nil
-}
-
-func (c *Controller) remove(ctx context.Context, res kube.Resource, object metav1.Object) error {
-	sameUID := metav1.NewPreconditionDeleteOptions(string(object.GetUID()))
-	err := c.host.Delete(ctx, res, object.GetNamespace(), object.GetName(), *sameUID)
-	if kube.IsAbsent(err) {
-		return nil
-	}
-	return err
 }
 
 func propagationStatuses(p *v1alpha1.Propagation, base *kube.Object) map[string]v1alpha1.ClusterStatus {

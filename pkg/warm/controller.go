@@ -79,11 +79,7 @@ func New(host *rest.Config, registry *clusters.Registry, opts Options) (*Control
 	generated := kube.WatchOptions{LabelSelector: v1alpha1.LabelWarmImage}
 	c.bases = kube.NewWatch(client, kube.DaemonSets, generated, kube.KeepAll,
 		func(key types.NamespacedName, _, _ *kube.Object) { c.deliverSoon(ownerKey(key)) })
-	c.propagations = kube.NewWatch(client, kube.Propagations, generated,
-		func(o *kube.Object) (*v1alpha1.Propagation, bool) {
-			p, err := kube.As[v1alpha1.Propagation](o)
-			return p, err == nil
-		},
+	c.propagations = kube.NewWatch(client, kube.Propagations, generated, kube.KeepAs[v1alpha1.Propagation],
 		func(key types.NamespacedName, _, _ *v1alpha1.Propagation) { c.deliverSoon(ownerKey(key)) })
 	registry.Observe(observer{c})
 	return c, nil

@@ -2,7 +2,6 @@ package warm
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -96,11 +95,7 @@ func (c *Controller) writeStatus(ctx context.Context, w *v1alpha1.WarmImage, sta
 	}
 	updated := *w
 	updated.Status = status
-	body, err := json.Marshal(updated)
-	if err != nil {
-		return err
-	}
-	_, err = c.host.Update(ctx, kube.WarmImages, w.Namespace, w.Name, body, kube.WriteOptions{Subresource: "status"})
+	_, err := kube.Save(ctx, c.host, kube.WarmImages, &updated, kube.WriteOptions{Subresource: "status"})
 	if apierrors.IsConflict(err) || kube.IsAbsent(err) {
 		return errStale
 	} else if err != nil {

@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 )
@@ -51,11 +49,7 @@ func Object(ctx context.Context, client *kube.Client, object *unstructured.Unstr
 	if err != nil {
 		return nil, fmt.Errorf("applying %s: %w", Name(object), err)
 	}
-	body, err := object.MarshalJSON()
-	if err != nil {
-		return nil, err
-	}
-	applied, err := client.Patch(ctx, resource, object.GetNamespace(), object.GetName(), types.ApplyPatchType, body, kube.WriteOptions{Force: true})
+	applied, err := kube.Apply(ctx, client, resource, object, false)
 	if err != nil {
 		return nil, fmt.Errorf("applying %s: %w", Name(object), err)
 	}
@@ -66,9 +60,9 @@ func Object(ctx context.Context, client *kube.Client, object *unstructured.Unstr
 func Delete(ctx context.Context, client *kube.Client, live *kube.Object) error {
 	resource, err := client.Resolve(ctx, live.APIVersion, live.Kind)
 	if err == nil {
-		err = client.Delete(ctx, resource, live.Namespace, live.Name, *metav1.NewPreconditionDeleteOptions(string(live.UID)))
+		err = kube.Remove(ctx, client, resource, live)
 	}
-	if err != nil && !kube.IsAbsent(err) {
+	if err != nil {
 		return fmt.Errorf("deleting %s/%s: %w", strings.ToLower(live.Kind), live.Name, err)
 	}
 	return nil

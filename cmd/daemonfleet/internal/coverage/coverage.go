@@ -78,16 +78,12 @@ func (o options) read(ctx context.Context, env *cli.Env, name string) ([]federat
 	if err != nil {
 		return nil, err
 	}
-	object, err := host.Get(ctx, kube.Propagations, env.Namespace(), name)
+	p, err := kube.GetAs[v1alpha1.Propagation](ctx, host, kube.Propagations, env.Namespace(), name)
 	if kube.IsAbsent(err) {
 		return nil, fmt.Errorf("there is no Propagation %s in namespace %s", name, env.Namespace())
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading Propagation %s: %w", name, err)
-	}
-	p, err := kube.As[v1alpha1.Propagation](object)
-	if err != nil {
-		return nil, err
 	}
 	if current, err := federation.Current(ctx, host, p); err == nil && !current {
 		env.Progressf("warning: the controller has not taken up the latest change, so a pod that counts as current may not be")

@@ -109,7 +109,7 @@ func TestMergeRemovesOnlyWhatCameFromAFile(t *testing.T) {
 	live := object(`{apiVersion: v1, kind: ConfigMap, data: {kept: old, dropped: x, theirs: x},
 		metadata: {name: c, annotations: {daemonfleet.io/applied: '{"data":["kept","dropped"]}'}}}`)
 	for replace, want := range map[bool]string{false: `{"kept":"new","theirs":"x"}`, true: `{"kept":"new"}`} {
-		merged := must(toObject(must(merge(file, live, replace))))
+		merged := must(kube.From(must(merge(file, live, replace))))
 		if got, record := string(merged.Field("data")), merged.Annotations[annotationApplied]; got != want || record != `{"data":["kept"]}` {
 			t.Errorf("replace=%t: got %s with the record %s", replace, got, record)
 		}

@@ -3,7 +3,6 @@ package hostplan
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -143,17 +142,9 @@ func edited(d manifest.Document, change func(*unstructured.Unstructured)) (manif
 		return d, d.Errorf("%w", err)
 	}
 	change(&unstructured.Unstructured{Object: fields})
-	object, err := toObject(fields)
+	object, err := kube.From(fields)
 	if err != nil {
 		return d, d.Errorf("%w", err)
 	}
 	return manifest.Document{Object: object, Position: d.Position}, nil
-}
-
-func toObject(value any) (*kube.Object, error) {
-	raw, err := json.Marshal(value)
-	if err != nil {
-		return nil, err
-	}
-	return kube.Parse(raw)
 }

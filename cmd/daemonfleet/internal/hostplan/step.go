@@ -2,7 +2,6 @@ package hostplan
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -94,21 +93,18 @@ func (s *Step) submit(ctx context.Context, host *kube.Client, options kube.Write
 			s.Action, s.Result = Unchanged, s.Live
 			return nil
 		}
-		body, err := json.Marshal(fields)
-		if err != nil {
-			return err
-		}
-		if s.Live == nil {
+		object := &unstructured.Unstructured{Object: fields}
+		s.Result, err = kube.Save(ctx, host, s.Resource, object, options)
+		switch {
+		case s.Live == nil:
 			s.Action = Created
-			s.Result, err = host.Create(ctx, s.Resource, namespace, body, options)
-			if options.DryRun && kube.IsNamespaceAbsent(err) {
-				s.Result, err = s.dryRunElsewhere(ctx, host, fields, options)
-			}
-			return err
-		}
-		s.Action = Configured
-		if s.Result, err = host.Update(ctx, s.Resource, namespace, name, body, options); err == nil && sameContent(s.Live, s.Result, s.adopts || applied(s.Live)) {
+		case err == nil && sameContent(s.Live, s.Result, s.adopts || applied(s.Live)):
 			s.Action = Unchanged
+		default:
+			s.Action = Configured
+		}
+		if s.Live == nil && options.DryRun && kube.IsNamespaceAbsent(err) {
+			s.Result, err = s.dryRunElsewhere(ctx, host, object, options)
 		}
 		return err
 	})
@@ -116,21 +112,15 @@ func (s *Step) submit(ctx context.Context, host *kube.Client, options kube.Write
 
 // dryRunElsewhere validates an object whose namespace is yet to be created, in
 // one that always exists. A server looks for the namespace before it validates.
-func (s *Step) dryRunElsewhere(ctx context.Context, host *kube.Client, fields map[string]any, options kube.WriteOptions) (*kube.Object, error) {
-	object := unstructured.Unstructured{Object: fields}
+func (s *Step) dryRunElsewhere(
+	ctx context.Context, host *kube.Client, object metav1.Object, options kube.WriteOptions,
+) (*kube.Object, error) {
 	object.SetNamespace(metav1.NamespaceDefault)
-	create := func() (*kube.Object, error) {
-		body, err := json.Marshal(fields)
-		if err != nil {
-			return nil, err
-		}
-		return host.Create(ctx, s.Resource, metav1.NamespaceDefault, body, options)
-	}
-	result, err := create()
+	result, err := kube.Save(ctx, host, s.Resource, object, options)
 	if apierrors.IsAlreadyExists(err) {
 		object.SetName("")
 		object.SetGenerateName("rehearsal-")
-		result, err = create()
+		result, err = kube.Save(ctx, host, s.Resource, object, options)
 	}
 	if err != nil {
 		return nil, err

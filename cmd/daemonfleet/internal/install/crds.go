@@ -2,14 +2,12 @@ package install
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"daemonfleet.io/daemonfleet/cmd/daemonfleet/internal/apply"
 	"daemonfleet.io/daemonfleet/internal/kube"
@@ -100,11 +98,9 @@ func (un *uninstaller) releaseFinalizers(ctx context.Context) (pending string, e
 
 func (un *uninstaller) releaseFinalizer(ctx context.Context, propagation *kube.Object) error {
 	others := slices.DeleteFunc(slices.Clone(propagation.Finalizers), func(name string) bool { return name == v1alpha1.Finalizer })
-	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"resourceVersion": propagation.ResourceVersion, "finalizers": others}})
-	if err != nil {
-		return err
-	}
-	_, err = un.client.Patch(ctx, kube.Propagations, propagation.Namespace, propagation.Name, types.MergePatchType, patch, kube.WriteOptions{DryRun: un.dryRun})
+	metadata := map[string]any{"resourceVersion": propagation.ResourceVersion, "finalizers": others}
+	patch, options := map[string]any{"metadata": metadata}, kube.WriteOptions{DryRun: un.dryRun}
+	_, err := kube.Merge(ctx, un.client, kube.Propagations, propagation, patch, options)
 	return err
 }
 

@@ -189,15 +189,11 @@ func outcome(before, after *kube.Object) string {
 }
 
 func unserved(ctx context.Context, client *kube.Client, name string) (string, error) {
-	object, err := client.Get(ctx, kube.CRDs, "", name)
-	if err != nil {
-		return "", err
-	}
-	crd, err := kube.As[struct {
+	crd, err := kube.GetAs[struct {
 		Status struct {
 			Conditions []metav1.Condition `json:"conditions"`
 		} `json:"status"`
-	}](object)
+	}](ctx, client, kube.CRDs, "", name)
 	if err != nil || meta.IsStatusConditionTrue(crd.Status.Conditions, "Established") {
 		return "", err
 	}

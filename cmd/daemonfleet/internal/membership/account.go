@@ -3,7 +3,6 @@ package membership
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"strings"
 
@@ -75,15 +74,13 @@ func (a account) tokens(ctx context.Context) ([]*kube.Object, error) {
 // requestToken creates a Secret for the member's token controller to fill. A token from the TokenRequest API
 // would expire, on some providers within a day, and nothing in the member could renew it.
 func (a account) requestToken(ctx context.Context) (*kube.Object, error) {
-	body, err := json.Marshal(corev1.Secret{
+	request := &corev1.Secret{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: kube.Secrets.Kind},
-		ObjectMeta: metav1.ObjectMeta{GenerateName: a.name + "-", Annotations: map[string]string{corev1.ServiceAccountNameKey: a.name}},
+		ObjectMeta: metav1.ObjectMeta{Namespace: accountNamespace, GenerateName: a.name + "-"},
 		Type:       corev1.SecretTypeServiceAccountToken,
-	})
-	if err != nil {
-		return nil, err
 	}
-	secret, err := a.member.Create(ctx, kube.Secrets, accountNamespace, body, kube.WriteOptions{})
+	metav1.SetMetaDataAnnotation(&request.ObjectMeta, corev1.ServiceAccountNameKey, a.name)
+	secret, err := kube.Save(ctx, a.member, kube.Secrets, request, kube.WriteOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("requesting a token for %s: %w", a.name, err)
 	}

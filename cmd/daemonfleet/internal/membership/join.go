@@ -143,7 +143,7 @@ func (j *joiner) refusal(member joinTarget) error {
 
 func (j *joiner) finish(ctx context.Context, member joinTarget) error {
 	if cluster := member.before.cluster; cluster != nil && cluster.Annotations[v1alpha1.AnnotationLeaving] != "" {
-		if err := j.setLeaving(ctx, member.name, false); err != nil {
+		if err := j.setLeaving(ctx, cluster, false); err != nil {
 			return err
 		}
 	}

@@ -2,7 +2,6 @@ package membership
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 
@@ -31,23 +30,15 @@ func (j *joiner) store(ctx context.Context, member joinTarget, e endpoint) error
 	if err != nil {
 		return err
 	}
-	body, err := json.Marshal(secret)
-	if err != nil {
-		return err
-	}
-	if member.before.secret == nil {
-		_, err = j.host.Create(ctx, kube.Secrets, j.namespace, body, kube.WriteOptions{})
-	} else {
-		_, err = j.host.Update(ctx, kube.Secrets, j.namespace, member.name, body, kube.WriteOptions{})
-	}
-	if err != nil {
+	if _, err := kube.Save(ctx, j.host, kube.Secrets, secret, kube.WriteOptions{}); err != nil {
 		return fmt.Errorf("storing the credentials on the host: %w", err)
 	}
 	return nil
 }
 
 func (j *joiner) secretFor(member joinTarget, text []byte) (secret *corev1.Secret, err error) {
-	secret = &corev1.Secret{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: kube.Secrets.Kind}, ObjectMeta: metav1.ObjectMeta{Name: member.name}}
+	secret = &corev1.Secret{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: kube.Secrets.Kind}}
+	secret.Namespace, secret.Name = j.namespace, member.name
 	if member.before.secret != nil {
 		if secret, err = kube.As[corev1.Secret](member.before.secret); err != nil {
 			return nil, err

@@ -29,7 +29,7 @@ func (u *unjoiner) removeCopies(ctx context.Context, found registration) error {
 	if err := u.findFleetID(ctx); err != nil {
 		return err
 	}
-	if err := u.setLeaving(ctx, u.name, true); err != nil {
+	if err := u.setLeaving(ctx, found.cluster, true); err != nil {
 		return err
 	}
 	member, err := u.dial(ctx)

@@ -3,11 +3,8 @@ package membership
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"strings"
-
-	"k8s.io/apimachinery/pkg/types"
 
 	"daemonfleet.io/daemonfleet/cmd/daemonfleet/internal/apply"
 	"daemonfleet.io/daemonfleet/internal/kube"
@@ -58,17 +55,15 @@ func (r registration) account() string {
 }
 
 // setLeaving sets or removes the mark under which the controller empties a cluster.
-func (r registry) setLeaving(ctx context.Context, name string, leaving bool) error {
+func (r registry) setLeaving(ctx context.Context, cluster *kube.Object, leaving bool) error {
 	var value *string
 	if leaving {
 		value = new("true")
 	}
-	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"annotations": map[string]*string{v1alpha1.AnnotationLeaving: value}}})
-	if err != nil {
-		return err
-	}
-	if _, err = r.host.Patch(ctx, kube.KubeFedClusters, r.namespace, name, types.MergePatchType, patch, kube.WriteOptions{}); err != nil {
-		return fmt.Errorf("annotating KubeFedCluster %s: %w", name, err)
+	annotations := map[string]*string{v1alpha1.AnnotationLeaving: value}
+	patch := map[string]any{"metadata": map[string]any{"annotations": annotations}}
+	if _, err := kube.Merge(ctx, r.host, kube.KubeFedClusters, cluster, patch, kube.WriteOptions{}); err != nil {
+		return fmt.Errorf("annotating KubeFedCluster %s: %w", cluster.Name, err)
 	}
 	return nil
 }

@@ -100,11 +100,7 @@ func (f *follower) notify() {
 
 func start[T any](ctx context.Context, f *follower, res kube.Resource, options kube.WatchOptions) *kube.Watch[*T] {
 	options.HealthChanged = f.notify
-	keep := func(o *kube.Object) (*T, bool) {
-		typed, err := kube.As[T](o)
-		return typed, err == nil
-	}
-	watch := kube.NewWatch(f.host, res, options, keep, func(types.NamespacedName, *T, *T) { f.notify() })
+	watch := kube.NewWatch(f.host, res, options, kube.KeepAs[T], func(types.NamespacedName, *T, *T) { f.notify() })
 	f.running.Go(func() { watch.Run(ctx) })
 	return watch
 }

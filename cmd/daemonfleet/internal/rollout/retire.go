@@ -59,8 +59,8 @@ func (t *target) retire(ctx context.Context) error {
 	if err := t.annotate(ctx, v1alpha1.AnnotationRetired, string(t.UID)); err != nil {
 		return err
 	}
-	err := t.client.Delete(ctx, kube.Propagations, t.key.Namespace, t.key.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &t.UID}})
-	if err == nil || kube.IsAbsent(err) {
+	err := kube.Remove(ctx, t.client, kube.Propagations, t.Propagation)
+	if err == nil {
 		return nil
 	}
 	// Left behind, the approval would let a later, accidental deletion past the brake.
@@ -74,16 +74,14 @@ func (t *target) retire(ctx context.Context) error {
 
 func (t *target) waitGone(ctx context.Context, timeout time.Duration) error {
 	return t.env.Wait(ctx, timeout, func(ctx context.Context) (string, error) {
-		object, err := t.client.Get(ctx, kube.Propagations, t.key.Namespace, t.key.Name)
-		if kube.IsAbsent(err) || (err == nil && object.UID != t.UID) {
+		p, err := kube.GetAs[v1alpha1.Propagation](ctx, t.client, kube.Propagations, t.key.Namespace, t.key.Name)
+		if kube.IsAbsent(err) || (err == nil && p.UID != t.UID) {
 			return "", nil
 		}
 		if err != nil {
 			return "", fmt.Errorf("reading Propagation %s: %w", t.key, err)
 		}
-		if t.Propagation, err = kube.As[v1alpha1.Propagation](object); err != nil {
-			return "", err
-		}
+		t.Propagation = p
 		if t.Status.ObservedGeneration != t.Generation {
 			return "the controller to remove the copies", nil
 		}

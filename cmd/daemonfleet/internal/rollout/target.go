@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"time"
 
@@ -36,15 +35,15 @@ func open(ctx context.Context, env *cli.Env, name string) (*target, error) {
 }
 
 func (t *target) read(ctx context.Context) error {
-	object, err := t.client.Get(ctx, kube.Propagations, t.key.Namespace, t.key.Name)
+	p, err := kube.GetAs[v1alpha1.Propagation](ctx, t.client, kube.Propagations, t.key.Namespace, t.key.Name)
 	if kube.IsAbsent(err) {
 		return fmt.Errorf("there is no Propagation %s in namespace %s", t.key.Name, t.key.Namespace)
 	}
 	if err != nil {
 		return fmt.Errorf("reading Propagation %s: %w", t.key, err)
 	}
-	t.Propagation, err = kube.As[v1alpha1.Propagation](object)
-	return err
+	t.Propagation = p
+	return nil
 }
 
 // readCurrent waits for a status about the present spec, base and dependencies.
@@ -90,11 +89,8 @@ func (t *target) annotate(ctx context.Context, key, value string) error {
 	if value == "" {
 		annotations[key] = nil
 	}
-	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"uid": t.UID, "annotations": annotations}})
-	if err != nil {
-		return err
-	}
-	if _, err := t.client.Patch(ctx, kube.Propagations, t.key.Namespace, t.key.Name, types.MergePatchType, patch, kube.WriteOptions{}); err != nil {
+	patch := map[string]any{"metadata": map[string]any{"uid": t.UID, "annotations": annotations}}
+	if _, err := kube.Merge(ctx, t.client, kube.Propagations, t.Propagation, patch, kube.WriteOptions{}); err != nil {
 		return fmt.Errorf("annotating Propagation %s: %w", t.key, err)
 	}
 	return nil

@@ -52,11 +52,7 @@ func follow(ctx context.Context, env *cli.Env, host *kube.Client, applied *v1alp
 }
 
 func observe(ctx context.Context, host *kube.Client, applied *v1alpha1.WarmImage) (*v1alpha1.WarmImage, *metav1.Condition, error) {
-	object, err := host.Get(ctx, kube.WarmImages, applied.Namespace, applied.Name)
-	if err != nil {
-		return nil, nil, err
-	}
-	w, err := kube.As[v1alpha1.WarmImage](object)
+	w, err := kube.GetAs[v1alpha1.WarmImage](ctx, host, kube.WarmImages, applied.Namespace, applied.Name)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -3,13 +3,11 @@ package warm
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"daemonfleet.io/daemonfleet/cmd/daemonfleet/internal/cli"
 	"daemonfleet.io/daemonfleet/internal/kube"
@@ -59,11 +57,7 @@ func (c *command) run(ctx context.Context, args []string) error {
 	if c.dryRun {
 		return c.print(wanted)
 	}
-	config, err := c.env.Config()
-	if err != nil {
-		return err
-	}
-	host, err := kube.NewClient(config)
+	host, err := c.env.Client()
 	if err != nil {
 		return err
 	}
@@ -135,11 +129,7 @@ func (c *command) announce(w *v1alpha1.WarmImage) {
 }
 
 func apply(ctx context.Context, host *kube.Client, w *v1alpha1.WarmImage, dryRun bool) (*v1alpha1.WarmImage, error) {
-	body, err := json.Marshal(w)
-	if err != nil {
-		return nil, err
-	}
-	stored, err := host.Patch(ctx, kube.WarmImages, w.Namespace, w.Name, types.ApplyPatchType, body, kube.WriteOptions{Force: true, DryRun: dryRun})
+	stored, err := kube.Apply(ctx, host, kube.WarmImages, w, dryRun)
 	if err != nil {
 		return nil, fmt.Errorf("applying WarmImage %s/%s: %w", w.Namespace, w.Name, err)
 	}
