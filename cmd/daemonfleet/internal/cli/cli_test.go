@@ -10,14 +10,17 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"pgregory.net/rapid"
 )
 
 func TestTableKeepsEachCellOnItsLineAndInert(t *testing.T) {
 	var out strings.Builder
-	table := NewTable(&out, "NAME", "NODES", "MESSAGE")
+	table := NewTable("NAME", "NODES", "MESSAGE")
 	table.Row("eu-1", 70, "")
 	table.Row("münchen", 3, "denied\r\n\x1b[2Jby\tthe\u009b \u202ewebhook \xff")
-	if err := table.Flush(); err != nil {
+	if err := table.Print(&out); err != nil {
 		t.Fatal(err)
 	}
 	want := "NAME      NODES   MESSAGE\n" +
@@ -38,7 +41,7 @@ func TestExitCodes(t *testing.T) {
 		"success":                           {},
 		"an error takes the command's code": {err: errors.New("no\x1b"), code: 2, stderr: "error: no\n"},
 		"so does a usage error":             {args: []string{"--x"}, code: 2, stderr: "error: unknown flag: --x\nSee 'diff --help'\n"},
-		"a bare code prints nothing":        {err: Exit(1, nil), code: 1},
+		"a bare code prints nothing":        {err: ExitCode(1), code: 1},
 	} {
 		var stderr strings.Builder
 		cmd := &cobra.Command{Use: "diff", RunE: func(*cobra.Command, []string) error { return test.err }}
@@ -68,4 +71,23 @@ func TestWaitNamesWhatWasMissing(t *testing.T) {
 	if want := "timed out after 1ms while waiting for the token"; err == nil || err.Error() != want {
 		t.Errorf("got %v, want %s", err, want)
 	}
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func TestParseSelectorSelectsAsKubectlDoes(t *testing.T) {
+	terms := []string{"a=x", "a==y", "a!=x", "b in (x,y)", "b notin (y)", "a", "!b", "b="}
+	rapid.Check(t, func(t *rapid.T) {
+		text := strings.Join(rapid.SliceOfN(rapid.SampledFrom(terms), 1, 4).Draw(t, "terms"), ",")
+		set := labels.Set(rapid.MapOfN(rapid.SampledFrom([]string{"a", "b"}), rapid.SampledFrom([]string{"x", "y", ""}), 0, 2).Draw(t, "labels"))
+		ours := must(metav1.LabelSelectorAsSelector(must(parseSelector(text))))
+		if got, want := ours.Matches(set), must(labels.Parse(text)).Matches(set); got != want {
+			t.Fatalf("got %t, want %t", got, want)
+		}
+	})
 }

@@ -45,12 +45,12 @@ func (e *Env) CompleteDaemonSets(cmd *cobra.Command, _ []string, typed string) (
 
 // CompleteClusters offers the registered clusters, also after a comma.
 func (e *Env) CompleteClusters(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-	return e.CompleteClustersIn(cmd, e.RegistryNamespace(), typed)
+	return e.completeNames(cmd, kube.KubeFedClusters, e.RegistryNamespace(), typed)
 }
 
-// CompleteClustersIn offers the clusters registered in namespace.
-func (e *Env) CompleteClustersIn(cmd *cobra.Command, namespace, typed string) ([]string, cobra.ShellCompDirective) {
-	return e.completeNames(cmd, kube.KubeFedClusters, namespace, typed)
+// CompleteJoined is CompleteClusters for commands that use SystemNamespace.
+func (e *Env) CompleteJoined(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	return e.completeNames(cmd, kube.KubeFedClusters, e.SystemNamespace(), typed)
 }
 
 func (e *Env) completeNamespaces(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
@@ -66,29 +66,19 @@ func (e *Env) completeContexts(_ *cobra.Command, _ []string, typed string) ([]st
 }
 
 func (e *Env) completeNames(cmd *cobra.Command, resource kube.Resource, namespace, typed string) ([]string, cobra.ShellCompDirective) {
-	names, err := e.names(cmd.Context(), resource, namespace)
+	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
+	defer cancel()
+	var names []string
+	collect := func(o *kube.Object) { names = append(names, o.Name) }
+	client, err := e.Client()
+	if err == nil {
+		err = client.Each(ctx, resource, namespace, metav1.ListOptions{}, collect)
+	}
 	if err != nil {
 		cobra.CompDebugln(err.Error(), false)
+		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
 	return matching(names, typed), cobra.ShellCompDirectiveNoFileComp
-}
-
-func (e *Env) names(ctx context.Context, resource kube.Resource, namespace string) ([]string, error) {
-	client, err := e.Client()
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, completionTimeout)
-	defer cancel()
-	list, err := client.List(ctx, resource, namespace, metav1.ListOptions{})
-	if err != nil {
-		return nil, err
-	}
-	names := make([]string, len(list))
-	for i := range list {
-		names[i] = list[i].Name
-	}
-	return names, nil
 }
 
 // matching completes the last item of a comma-separated list.

@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -88,10 +89,7 @@ func (e *Env) NamespaceGiven() bool { return e.overrides.Context.Namespace != ""
 
 // RegistryNamespace returns --registry-namespace or its default.
 func (e *Env) RegistryNamespace() string {
-	if e.registryNamespace == "" {
-		return v1alpha1.DefaultRegistryNamespace
-	}
-	return e.registryNamespace
+	return cmp.Or(e.registryNamespace, v1alpha1.DefaultRegistryNamespace)
 }
 
 // SystemNamespace is RegistryNamespace for commands that touch no other namespace, where -n means the same.

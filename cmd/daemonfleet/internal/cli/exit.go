@@ -13,22 +13,10 @@ import (
 
 const failureCodeAnnotation = "daemonfleet.io/failure-code"
 
-type exitError struct {
-	code int
-	err  error
-}
+// ExitCode is an error that ends the program with that code, and prints nothing.
+type ExitCode int
 
-func (e *exitError) Unwrap() error { return e.err }
-
-func (e *exitError) Error() string {
-	if e.err == nil {
-		return fmt.Sprintf("exit status %d", e.code)
-	}
-	return e.err.Error()
-}
-
-// Exit returns an error that ends the program with code. A nil err prints nothing.
-func Exit(code int, err error) error { return &exitError{code, err} }
+func (c ExitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) }
 
 // SetFailureCode makes every error of cmd, usage errors included, exit with code in place of 1.
 func SetFailureCode(cmd *cobra.Command, code int) {
@@ -51,17 +39,14 @@ func Execute(ctx context.Context, env *Env, root *cobra.Command) int {
 	if err == nil {
 		return 0
 	}
-	code := 1
-	if custom, err := strconv.Atoi(cmd.Annotations[failureCodeAnnotation]); err == nil {
-		code = custom
-	}
-	if exit, ok := errors.AsType[*exitError](err); ok {
-		if code = exit.code; exit.err == nil {
-			return code
-		}
+	if code, ok := errors.AsType[ExitCode](err); ok {
+		return int(code)
 	}
 	env.Progressf("error: %v", explainMissingCRD(err))
-	return code
+	if code, err := strconv.Atoi(cmd.Annotations[failureCodeAnnotation]); err == nil {
+		return code
+	}
+	return 1
 }
 
 func explainMissingCRD(err error) error {

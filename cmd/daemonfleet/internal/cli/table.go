@@ -7,16 +7,11 @@ import (
 	"text/tabwriter"
 )
 
-// Table prints aligned columns the way kubectl does. Nothing is written before Flush.
-type Table struct {
-	out  io.Writer
-	rows []string
-}
+// Table aligns columns the way kubectl does.
+type Table struct{ rows []string }
 
 // NewTable starts a table with the given headers.
-func NewTable(out io.Writer, headers ...string) *Table {
-	return &Table{out: out, rows: []string{strings.Join(headers, "\t")}}
-}
+func NewTable(headers ...string) *Table { return &Table{[]string{strings.Join(headers, "\t")}} }
 
 // Row adds a row. Each cell is formatted with %v and passed through Line.
 func (t *Table) Row(cells ...any) {
@@ -27,19 +22,21 @@ func (t *Table) Row(cells ...any) {
 	t.rows = append(t.rows, strings.Join(texts, "\t"))
 }
 
-// Flush writes the table.
-func (t *Table) Flush() error {
+// String returns the table's lines, each with its newline.
+func (t *Table) String() string {
 	var aligned, trimmed strings.Builder
 	columns := tabwriter.NewWriter(&aligned, 0, 8, 3, ' ', 0)
-	if _, err := io.WriteString(columns, strings.Join(t.rows, "\n")+"\n"); err != nil {
-		return err
-	}
-	if err := columns.Flush(); err != nil {
-		return err
-	}
+	// Writing to a string cannot fail.
+	_, _ = io.WriteString(columns, strings.Join(t.rows, "\n")+"\n")
+	_ = columns.Flush()
 	for line := range strings.Lines(aligned.String()) {
 		trimmed.WriteString(strings.TrimRight(line, " \n") + "\n")
 	}
-	_, err := io.WriteString(t.out, trimmed.String())
+	return trimmed.String()
+}
+
+// Print writes the table to out.
+func (t *Table) Print(out io.Writer) error {
+	_, err := io.WriteString(out, t.String())
 	return err
 }

@@ -8,13 +8,8 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/warm"
 )
 
-type runner interface {
-	Run(context.Context) error
-}
-
-type runnerFunc func(context.Context) error
-
-func (f runnerFunc) Run(ctx context.Context) error { return f(ctx) }
+// runner works until its context ends.
+type runner func(context.Context) error
 
 // controllers builds everything that the leader runs. It makes no request.
 func (p *process) controllers() (*clusters.Registry, []runner, error) {
@@ -45,6 +40,6 @@ func (p *process) controllers() (*clusters.Registry, []runner, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	warmImages := runnerFunc(func(ctx context.Context) error { return warmer.Run(ctx, propagations.Replan) })
-	return registry, []runner{registry, propagations, warmImages}, nil
+	warmImages := func(ctx context.Context) error { return warmer.Run(ctx, propagations.Replan) }
+	return registry, []runner{registry.Run, propagations.Run, warmImages}, nil
 }

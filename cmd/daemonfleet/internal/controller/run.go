@@ -95,7 +95,7 @@ func (p *process) lead(ctx context.Context) error {
 	}
 	group, running := errgroup.WithContext(ctx)
 	for _, controller := range controllers {
-		group.Go(func() error { return controller.Run(running) })
+		group.Go(func() error { return controller(running) })
 	}
 	group.Go(func() error {
 		p.synced.Store(registry.WaitSynced(running) == nil)

@@ -105,8 +105,8 @@ func (o options) read(ctx context.Context, env *cli.Env, name string) ([]federat
 func (o options) print(env *cli.Env, report []federation.ClusterCoverage) error {
 	var nodes, covered int
 	var unplaced []string
-	totals := cli.NewTable(env.Out, "CLUSTER", "NODES", "COVERED", "ERROR")
-	gaps := cli.NewTable(env.Out, "CLUSTER", "NODE", "REASON", "MESSAGE")
+	totals := cli.NewTable("CLUSTER", "NODES", "COVERED", "ERROR")
+	gaps := cli.NewTable("CLUSTER", "NODE", "REASON", "MESSAGE")
 	for _, c := range report {
 		switch {
 		case !c.Placed:
@@ -119,12 +119,12 @@ func (o options) print(env *cli.Env, report []federation.ClusterCoverage) error 
 			o.addGaps(gaps, c)
 		}
 	}
-	if err := totals.Flush(); err != nil {
+	if err := totals.Print(env.Out); err != nil {
 		return err
 	}
 	if covered < nodes {
 		env.Printf("")
-		if err := gaps.Flush(); err != nil {
+		if err := gaps.Print(env.Out); err != nil {
 			return err
 		}
 	}

@@ -67,17 +67,13 @@ func run(ctx context.Context, env *cli.Env, address string) error {
 	following, stop := context.WithCancel(ctx)
 	defer stop()
 	var served chan error
-	err = observe.Follow(following, host, scope, func(s observe.Snapshot) bool {
+	err = observe.Follow(following, host, scope, updateInterval, func(s observe.Snapshot) bool {
 		feed.publish(s)
 		if served == nil {
 			served = make(chan error, 1)
 			go func() { defer stop(); served <- server.Serve(listener) }()
 			env.Printf("The dashboard is at http://%s/", listener.Addr())
 			env.Progressf("Press Ctrl-C to stop.")
-		}
-		select {
-		case <-following.Done():
-		case <-time.After(updateInterval):
 		}
 		return true
 	})

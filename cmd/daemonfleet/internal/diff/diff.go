@@ -117,15 +117,15 @@ func (c *command) preview(ctx context.Context, host *kube.Client, members []*clu
 }
 
 func exitStatus(reports []report) error {
-	var total tally
+	var groups []group
 	for _, r := range reports {
-		total.add(r.Groups)
+		groups = append(groups, r.Groups...)
 	}
-	switch {
-	case total.unknown > 0:
-		return fmt.Errorf("%s could not be asked", phrase.Count(total.unknown, "cluster"))
-	case total.changing+total.removing+total.refusing > 0:
-		return cli.Exit(exitDiffers, nil)
+	switch clusters, _ := tally(groups); {
+	case clusters[unknown] > 0:
+		return fmt.Errorf("%s could not be asked", phrase.Count(clusters[unknown], "cluster"))
+	case clusters[changing]+clusters[removing]+clusters[refusing] > 0:
+		return cli.ExitCode(exitDiffers)
 	}
 	return nil
 }

@@ -45,27 +45,35 @@ type change struct {
 	Diff string `json:"diff"`
 }
 
-// refuses reports whether the clusters would not take what they are sent. A
-// paused cluster, or the host, with nothing to take refuses nothing.
-func (g *group) refuses() bool {
+// verdict is what would happen to a group's clusters.
+type verdict int
+
+const (
+	unchanged verdict = iota
+	changing
+	removing
+	refusing
+	unknown
+)
+
+// rank is the order of printing.
+var rank = [...]int{unchanged: 0, changing: 1, removing: 2, refusing: 2, unknown: 3}
+
+func (g *group) verdict() verdict {
+	// A paused cluster, or the host, with nothing to take refuses nothing.
 	idle := g.Reason == v1alpha1.ReasonPaused || g.Reason == v1alpha1.ReasonHostCluster
-	return g.Reason != "" && (len(g.Changes) > 0 || !idle)
-}
-
-func (g *group) losesCopy() bool {
-	return slices.ContainsFunc(g.Changes, func(c change) bool { return c.Kind == kube.DaemonSets.Kind && c.Action == actionRemove })
-}
-
-func (g *group) rank() int {
+	removesCopy := func(c change) bool { return c.Kind == kube.DaemonSets.Kind && c.Action == actionRemove }
 	switch {
 	case g.Error != "":
-		return 3
-	case g.refuses(), g.losesCopy():
-		return 2
+		return unknown
+	case g.Reason != "" && (len(g.Changes) > 0 || !idle):
+		return refusing
+	case slices.ContainsFunc(g.Changes, removesCopy):
+		return removing
 	case len(g.Changes) > 0:
-		return 1
+		return changing
 	}
-	return 0
+	return unchanged
 }
 
 // groupPreviews goes by the changed lines alone, so that clusters whose
@@ -92,7 +100,9 @@ func groupPreviews(previews []federation.ClusterPreview) []group {
 		groups[i].Clusters = append(groups[i].Clusters, preview.Cluster)
 		groups[i].PodRestarts += preview.PodRestarts
 	}
-	slices.SortStableFunc(groups, func(a, b group) int { return cmp.Or(a.rank()-b.rank(), len(b.Clusters)-len(a.Clusters)) })
+	slices.SortStableFunc(groups, func(a, b group) int {
+		return cmp.Or(rank[a.verdict()]-rank[b.verdict()], len(b.Clusters)-len(a.Clusters))
+	})
 	return groups
 }
 
@@ -117,25 +127,14 @@ func describe(c federation.Change) (change, string) {
 	return described, edits.String()
 }
 
-type tally struct {
-	same, changing, removing, refusing, unknown int
-	restarts                                    int
-}
-
-func (t *tally) add(groups []group) {
+// tally counts the clusters of each verdict, and the pods that would restart in those that change.
+func tally(groups []group) (clusters map[verdict]int, restarts int) {
+	clusters = map[verdict]int{}
 	for _, g := range groups {
-		switch size := len(g.Clusters); {
-		case g.Error != "":
-			t.unknown += size
-		case g.refuses():
-			t.refusing += size
-		case g.losesCopy():
-			t.removing += size
-		case len(g.Changes) > 0:
-			t.changing += size
-			t.restarts += int(g.PodRestarts)
-		default:
-			t.same += size
+		clusters[g.verdict()] += len(g.Clusters)
+		if g.verdict() == changing {
+			restarts += int(g.PodRestarts)
 		}
 	}
+	return clusters, restarts
 }

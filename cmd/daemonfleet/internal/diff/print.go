@@ -42,14 +42,14 @@ func printReports(env *cli.Env, reports []report) {
 }
 
 func (g *group) outcome() string {
-	switch {
-	case g.Error != "":
+	switch g.verdict() {
+	case unknown:
 		return "could not be asked: " + g.Error
-	case g.refuses():
+	case refusing:
 		return fmt.Sprintf("would not take it (%s): %s", g.Reason, g.Message)
-	case len(g.Changes) == 0:
+	case unchanged:
 		return "no change"
-	case g.losesCopy():
+	case removing:
 		return "the DaemonSet would be removed, with its pods"
 	}
 	return fmt.Sprintf("%s would change, %s would restart", phrase.Count(len(g.Changes), "object"), phrase.Count(g.PodRestarts, "pod"))
@@ -59,24 +59,23 @@ func summary(groups []group) string {
 	if len(groups) == 0 {
 		return "the placement matches no cluster"
 	}
-	var t tally
-	t.add(groups)
-	text := fmt.Sprintf("%s would change, %d would not", phrase.Count(t.changing, "cluster"), t.same)
-	if t.removing > 0 {
-		text += fmt.Sprintf(", %d would lose the DaemonSet", t.removing)
+	clusters, restarts := tally(groups)
+	text := phrase.Count(clusters[changing], "cluster") + fmt.Sprintf(" would change, %d would not", clusters[unchanged])
+	if clusters[removing] > 0 {
+		text += fmt.Sprintf(", %d would lose the DaemonSet", clusters[removing])
 	}
-	if t.refusing > 0 {
-		text += fmt.Sprintf(", %d would refuse", t.refusing)
+	if clusters[refusing] > 0 {
+		text += fmt.Sprintf(", %d would refuse", clusters[refusing])
 	}
-	if t.unknown > 0 {
-		text += fmt.Sprintf(", %d could not be asked", t.unknown)
+	if clusters[unknown] > 0 {
+		text += fmt.Sprintf(", %d could not be asked", clusters[unknown])
 	}
-	return text + fmt.Sprintf("; %s would restart", phrase.Count(t.restarts, "pod"))
+	return text + fmt.Sprintf("; %s would restart", phrase.Count(restarts, "pod"))
 }
 
 func names(clusters []string) string {
 	if len(clusters) > maxNames {
-		return fmt.Sprintf("%s and %d more (-o yaml lists all)", strings.Join(clusters[:maxNames], ", "), len(clusters)-maxNames)
+		return phrase.List(clusters, maxNames) + " (-o yaml lists all)"
 	}
 	return strings.Join(clusters, ", ")
 }

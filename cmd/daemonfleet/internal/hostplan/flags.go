@@ -7,9 +7,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
 
 	"daemonfleet.io/daemonfleet/cmd/daemonfleet/internal/cli"
 	"daemonfleet.io/daemonfleet/internal/manifest"
@@ -28,9 +25,7 @@ type Request struct {
 	RunOnHost *bool
 
 	source          manifest.Source
-	selector        string
-	allClusters     bool
-	clusters        []string
+	placement       cli.Placement
 	exclude         []string
 	adopt           bool
 	targetNamespace string
@@ -47,17 +42,12 @@ func (r *Request) AddFlags(cmd *cobra.Command, env *cli.Env) {
 	r.given = flags.Changed
 	flags.StringArrayVarP(&r.source.Paths, "filename", "f", nil, "manifest `file`, directory, or - for standard input; repeatable")
 	flags.BoolVarP(&r.source.Recursive, "recursive", "R", false, "also read the directories within a directory")
-	flags.StringVar(&r.selector, "cluster-selector", "", "place on the clusters that match this label `selector`")
-	flags.StringSliceVar(&r.clusters, "clusters", nil, "place on the clusters with these `names`")
-	flags.BoolVar(&r.allClusters, "all-clusters", false, "place on every cluster")
+	r.placement.AddFlags(cmd, env, "place on", "every cluster")
 	flags.StringSliceVar(&r.exclude, "exclude", nil, "leave out the clusters with these `names`")
 	flags.BoolVar(&r.adopt, "adopt", false, "take over objects of the same name that members already have")
 	flags.StringVar(&r.targetNamespace, "target-namespace", "", "`namespace` of the copies, if not that of the base")
 	flags.StringVar(&r.secrets, "secrets", "", "`policy` for copying the Secrets that pods use: PullSecrets (the default), All or None")
 	flags.StringSliceVar(&r.include, "include", nil, "also apply and propagate this `Kind/name` from the files; repeatable")
-	cmd.MarkFlagsMutuallyExclusive("all-clusters", "cluster-selector")
-	cmd.MarkFlagsMutuallyExclusive("all-clusters", "clusters")
-	cli.CompleteFlag(cmd, "clusters", env.CompleteClusters)
 	cli.CompleteFlag(cmd, "exclude", env.CompleteClusters)
 	cli.CompleteFlag(cmd, "secrets", cobra.FixedCompletions(secretPolicies, cobra.ShellCompDirectiveNoFileComp))
 	cli.CompleteFlag(cmd, "filename", cobra.FixedCompletions([]string{"yaml", "yml", "json"}, cobra.ShellCompDirectiveFilterFileExt))
@@ -82,8 +72,15 @@ var errNoPlacement = errors.New("say where it goes with --cluster-selector, --cl
 
 // edit changes what the given flags set, and nothing else.
 func (r *Request) edit(spec *v1alpha1.PropagationSpec, includes []v1alpha1.Include) error {
-	if err := r.place(&spec.Placement); err != nil {
+	// An unset shell variable must neither select the whole fleet nor empty it.
+	if names := r.placement.Clusters; r.given("clusters") && (len(names) == 0 || slices.Contains(names, "")) {
+		return errors.New("--clusters has an empty name")
+	}
+	if err := r.placement.Apply(&spec.Placement); err != nil {
 		return err
+	}
+	if r.given("exclude") {
+		spec.Placement.Exclude = r.exclude
 	}
 	if r.given("adopt") {
 		spec.ConflictPolicy = v1alpha1.ConflictFail
@@ -113,67 +110,4 @@ func (r *Request) edit(spec *v1alpha1.PropagationSpec, includes []v1alpha1.Inclu
 		}
 	}
 	return nil
-}
-
-func (r *Request) places() bool {
-	return r.allClusters || r.given("cluster-selector") || r.given("clusters")
-}
-
-func (r *Request) place(placement *v1alpha1.Placement) (err error) {
-	if r.given("exclude") {
-		placement.Exclude = r.exclude
-	}
-	if !r.places() {
-		return nil
-	}
-	// An unset shell variable must neither select the whole fleet nor empty it.
-	if r.given("clusters") && (len(r.clusters) == 0 || slices.Contains(r.clusters, "")) {
-		return errors.New("--clusters has an empty name")
-	}
-	placement.Clusters, placement.ClusterSelector = r.clusters, nil
-	switch {
-	case r.allClusters:
-		placement.ClusterSelector = &metav1.LabelSelector{}
-	case r.given("cluster-selector"):
-		if placement.ClusterSelector, err = ParseSelector(r.selector); err != nil {
-			return fmt.Errorf("--cluster-selector: %w", err)
-		}
-	}
-	return nil
-}
-
-// ParseSelector takes what kubectl's -l takes. metav1.ParseToLabelSelector
-// refuses != and keeps only the last of two values for one key.
-func ParseSelector(text string) (*metav1.LabelSelector, error) {
-	requirements, err := labels.ParseToRequirements(text)
-	if err != nil {
-		return nil, err
-	}
-	if len(requirements) == 0 {
-		return nil, errors.New("it is empty; use --all-clusters for every cluster")
-	}
-	selector := &metav1.LabelSelector{MatchLabels: map[string]string{}}
-	for _, requirement := range requirements {
-		expression := metav1.LabelSelectorRequirement{Key: requirement.Key(), Values: requirement.Values().List()}
-		switch requirement.Operator() {
-		case selection.Equals, selection.DoubleEquals:
-			if _, taken := selector.MatchLabels[expression.Key]; !taken {
-				selector.MatchLabels[expression.Key] = expression.Values[0]
-				continue
-			}
-			expression.Operator = metav1.LabelSelectorOpIn
-		case selection.In:
-			expression.Operator = metav1.LabelSelectorOpIn
-		case selection.NotEquals, selection.NotIn:
-			expression.Operator = metav1.LabelSelectorOpNotIn
-		case selection.Exists:
-			expression.Operator = metav1.LabelSelectorOpExists
-		case selection.DoesNotExist:
-			expression.Operator = metav1.LabelSelectorOpDoesNotExist
-		default:
-			return nil, fmt.Errorf("%s compares numbers, which a placement cannot", requirement.String())
-		}
-		selector.MatchExpressions = append(selector.MatchExpressions, expression)
-	}
-	return selector, nil
 }

@@ -6,9 +6,6 @@ import (
 	"testing"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
 
 	"daemonfleet.io/daemonfleet/cmd/daemonfleet/internal/cli"
@@ -57,18 +54,6 @@ func TestFlagsChangeOnlyTheirFields(t *testing.T) {
 			t.Errorf("%s: got %s, %t, %v", flags, got, changed, err)
 		}
 	}
-}
-
-func TestParseSelectorSelectsAsKubectlDoes(t *testing.T) {
-	terms := []string{"a=x", "a==y", "a!=x", "b in (x,y)", "b notin (y)", "a", "!b", "b="}
-	rapid.Check(t, func(t *rapid.T) {
-		text := strings.Join(rapid.SliceOfN(rapid.SampledFrom(terms), 1, 4).Draw(t, "terms"), ",")
-		set := labels.Set(rapid.MapOfN(rapid.SampledFrom([]string{"a", "b"}), rapid.SampledFrom([]string{"x", "y", ""}), 0, 2).Draw(t, "labels"))
-		ours := must(metav1.LabelSelectorAsSelector(must(ParseSelector(text))))
-		if got, want := ours.Matches(set), must(labels.Parse(text)).Matches(set); got != want {
-			t.Fatalf("got %t, want %t", got, want)
-		}
-	})
 }
 
 func TestLocate(t *testing.T) {

@@ -36,7 +36,7 @@ func (p *planner) stagePropagation(ctx context.Context, agent *Agent) (*v1alpha1
 			fields, err = merge(document.Object, live, false)
 		case live != nil:
 			fields, err = live.Fields()
-		case !p.request.places():
+		case !p.request.placement.Given():
 			return nil, fmt.Errorf("it does not exist yet; %w", errNoPlacement)
 		default:
 			fields, err = document.Fields()
@@ -130,7 +130,7 @@ func emptyDocument(res kube.Resource, namespace, name string) (manifest.Document
 
 // noteUnregistered points out a likely typo. A placement may name a cluster that joins later.
 func (p *planner) noteUnregistered(ctx context.Context, registryNamespace string) {
-	for _, name := range slices.Concat(p.request.clusters, p.request.exclude) {
+	for _, name := range slices.Concat(p.request.placement.Clusters, p.request.exclude) {
 		if _, err := p.host.Get(ctx, kube.KubeFedClusters, registryNamespace, name); kube.IsAbsent(err) {
 			p.notef("No cluster named %s is registered in namespace %s.", name, registryNamespace)
 		}

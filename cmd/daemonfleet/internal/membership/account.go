@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -62,13 +63,8 @@ func (a account) tokens(ctx context.Context) ([]*kube.Object, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listing the tokens of %s: %w", a.name, err)
 	}
-	var tokens []*kube.Object
-	for _, secret := range secrets {
-		if secret.Annotations[corev1.ServiceAccountNameKey] == a.name {
-			tokens = append(tokens, secret)
-		}
-	}
-	return tokens, nil
+	ofAnother := func(secret *kube.Object) bool { return secret.Annotations[corev1.ServiceAccountNameKey] != a.name }
+	return slices.DeleteFunc(secrets, ofAnother), nil
 }
 
 // requestToken creates a Secret for the member's token controller to fill. A token from the TokenRequest API

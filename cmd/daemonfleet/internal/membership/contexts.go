@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -25,9 +26,7 @@ type candidate struct{ name, context string }
 
 func chooseContext(config *api.Config, wanted string) (string, error) {
 	names := slices.Sorted(maps.Keys(config.Contexts))
-	if wanted == "" {
-		wanted = config.CurrentContext
-	}
+	wanted = cmp.Or(wanted, config.CurrentContext)
 	switch {
 	case config.Contexts[wanted] != nil:
 		return wanted, nil
@@ -113,9 +112,7 @@ func (e endpoint) config(name string) *api.Config {
 // kubeconfig is the text to store. A server other than "" replaces the address.
 func (e endpoint) kubeconfig(name, server string) ([]byte, error) {
 	config := e.config(name)
-	if server != "" {
-		config.Clusters[name].Server = server
-	}
+	config.Clusters[name].Server = cmp.Or(server, e.cluster.Server)
 	return clientcmd.Write(*config)
 }
 

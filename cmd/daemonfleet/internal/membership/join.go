@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -53,11 +54,8 @@ func newJoiner(ctx context.Context, env *cli.Env, o joinOptions) (*joiner, error
 	if err != nil {
 		return nil, err
 	}
-	for _, cluster := range registered {
-		j.joined[cluster.Annotations[annotationIdentity]] = cluster.Name
-	}
-	for _, secret := range secrets {
-		j.joined[secret.Annotations[annotationIdentity]] = secret.Name
+	for _, object := range slices.Concat(registered, secrets) {
+		j.joined[object.Annotations[annotationIdentity]] = object.Name
 	}
 	return j, nil
 }

@@ -53,7 +53,7 @@ the member's role up to date, and keeps the labels.`,
 			}
 			return nil
 		},
-		ValidArgsFunction: completeRegistered(env),
+		ValidArgsFunction: cli.FirstArg(env.CompleteJoined),
 		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd.Context(), env, args) },
 	}
 	flags := cmd.Flags()
@@ -69,12 +69,6 @@ the member's role up to date, and keeps the labels.`,
 	cmd.MarkFlagsMutuallyExclusive("all-contexts", "member-context")
 	cmd.MarkFlagsMutuallyExclusive("all-contexts", "member-server")
 	return cmd
-}
-
-func completeRegistered(env *cli.Env) cobra.CompletionFunc {
-	return cli.FirstArg(func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-		return env.CompleteClustersIn(cmd, env.SystemNamespace(), typed)
-	})
 }
 
 func (o joinOptions) run(ctx context.Context, env *cli.Env, args []string) error {

@@ -151,7 +151,7 @@ func (s summary) status() string {
 }
 
 func printClusters(env *cli.Env, list []summary, now time.Time) error {
-	table := cli.NewTable(env.Out, "NAME", "STATUS", "VERSION", "AGE", "LABELS")
+	table := cli.NewTable("NAME", "STATUS", "VERSION", "AGE", "LABELS")
 	var causes []string
 	for _, s := range list {
 		table.Row(s.Name, s.status(), cmp.Or(s.Version, "<unknown>"), duration.HumanDuration(now.Sub(s.Created.Time)), labels.FormatLabels(s.Labels))
@@ -159,7 +159,7 @@ func printClusters(env *cli.Env, list []summary, now time.Time) error {
 			causes = append(causes, s.Name+": "+cli.Line(s.Message))
 		}
 	}
-	if err := table.Flush(); err != nil {
+	if err := table.Print(env.Out); err != nil {
 		return err
 	}
 	if len(causes) > 0 {

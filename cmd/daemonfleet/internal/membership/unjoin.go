@@ -36,7 +36,7 @@ Copies under deletionPolicy Orphan keep running. Paused copies and those of susp
 		Example: `  daemonfleet unjoin lab-3
   daemonfleet unjoin lab-3 --purge`,
 		Args:              cli.Named("cluster"),
-		ValidArgsFunction: completeRegistered(env),
+		ValidArgsFunction: cli.FirstArg(env.CompleteJoined),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			u.name, u.namespace = args[0], env.SystemNamespace()
 			if u.host, err = env.Client(); err != nil {

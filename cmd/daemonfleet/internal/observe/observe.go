@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -48,8 +49,11 @@ type Cluster struct {
 }
 
 // Follow calls show with the first snapshot and after each change, until ctx
-// ends or show returns false. Changes during a call are merged into the next.
-func Follow(ctx context.Context, host *kube.Client, scope Scope, show func(Snapshot) bool) error {
+// ends or show returns false. It pauses for interval after each call, and merges
+// the changes of that time into the next.
+func Follow(
+	ctx context.Context, host *kube.Client, scope Scope, interval time.Duration, show func(Snapshot) bool,
+) error {
 	ctx, cancel := context.WithCancel(ctx)
 	f := &follower{host: host, changed: make(chan struct{}, 1)}
 	defer f.running.Wait()
@@ -76,6 +80,10 @@ func Follow(ctx context.Context, host *kube.Client, scope Scope, show func(Snaps
 		s.Clusters = read(ctx, &s, clusters, kube.KubeFedClusters)
 		if ctx.Err() != nil || !show(s) {
 			return nil
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(interval):
 		}
 		select {
 		case <-ctx.Done():

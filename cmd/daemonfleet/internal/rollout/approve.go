@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -16,11 +15,8 @@ import (
 const revisionUsage = "fail unless this is the newest `revision`"
 
 func newApprove(env *cli.Env) *cobra.Command {
-	var (
-		wave, revision string
-		removals       bool
-		timeout        time.Duration
-	)
+	var wave, revision string
+	var removals bool
 	cmd := onPropagation(env, &cobra.Command{
 		Use:   "approve NAME",
 		Short: "Approve a wave, or removals that the brake holds",
@@ -31,22 +27,21 @@ With --removals, delete the copies that the brake holds. That covers exactly the
 		Example: `  daemonfleet rollout approve fluent-bit -n logging
   daemonfleet rollout approve fluent-bit -n logging --wave prod --revision 5d8f7c6b
   daemonfleet rollout approve fluent-bit -n logging --removals`,
-	}, func(cmd *cobra.Command, t *target) error {
+	}, func(ctx context.Context, t *target) error {
 		if removals {
-			return t.approveRemovals(cmd.Context(), timeout)
+			return t.approveRemovals(ctx)
 		}
-		if err := t.readRollout(cmd.Context(), timeout, revision); err != nil {
+		if err := t.readRollout(ctx, revision); err != nil {
 			return err
 		}
-		return t.approveWave(cmd.Context(), wave)
+		return t.approveWave(ctx, wave)
 	})
 	cmd.Flags().StringVar(&wave, "wave", "", "`name` of the wave; the one that is waiting by default")
 	cmd.Flags().StringVar(&revision, "revision", "", revisionUsage)
 	cmd.Flags().BoolVar(&removals, "removals", false, "approve the held removals, not a wave")
 	cmd.MarkFlagsMutuallyExclusive("removals", "wave")
 	cmd.MarkFlagsMutuallyExclusive("removals", "revision")
-	addTimeout(cmd, &timeout, answerTimeout)
-	return cmd
+	return withTimeout(cmd, answerTimeout)
 }
 
 func (t *target) approveWave(ctx context.Context, wave string) error {
@@ -99,8 +94,8 @@ func withApproval(list, revision, wave string) string {
 	return strings.Join(append(kept, approval), ",")
 }
 
-func (t *target) approveRemovals(ctx context.Context, timeout time.Duration) error {
-	if err := t.readCurrent(ctx, timeout); err != nil {
+func (t *target) approveRemovals(ctx context.Context) error {
+	if err := t.readCurrent(ctx); err != nil {
 		return err
 	}
 	if t.Status.Removals == nil || t.Status.Removals.HoldID == "" {
@@ -120,10 +115,7 @@ func (t *target) approveRemovals(ctx context.Context, timeout time.Duration) err
 }
 
 func newPromote(env *cli.Env) *cobra.Command {
-	var (
-		revision string
-		timeout  time.Duration
-	)
+	var revision string
 	cmd := onPropagation(env, &cobra.Command{
 		Use:   "promote NAME",
 		Short: "Take an urgent revision past soaks and approvals",
@@ -131,14 +123,14 @@ func newPromote(env *cli.Env) *cobra.Command {
 still stops the rollout. The next revision is not affected.`,
 		Example: `  kubectl set image daemonset/cilium -n kube-system cilium-agent=quay.io/cilium/cilium:v1.18.3
   daemonfleet rollout promote cilium -n kube-system`,
-	}, func(cmd *cobra.Command, t *target) error {
-		if err := t.readRollout(cmd.Context(), timeout, revision); err != nil {
+	}, func(ctx context.Context, t *target) error {
+		if err := t.readRollout(ctx, revision); err != nil {
 			return err
 		}
 		if t.stopped() {
 			return fmt.Errorf("revision %s of %s is %s; apply a fix, or first run: %s", t.Status.Revision, t.key, t.Status.Rollout.Phase, t.hint("retry"))
 		}
-		if err := t.annotate(cmd.Context(), v1alpha1.AnnotationPromoted, t.Status.Revision); err != nil {
+		if err := t.annotate(ctx, v1alpha1.AnnotationPromoted, t.Status.Revision); err != nil {
 			return err
 		}
 		env.Printf("%s: revision %s promoted", t.key, t.Status.Revision)
@@ -146,6 +138,5 @@ still stops the rollout. The next revision is not affected.`,
 		return nil
 	})
 	cmd.Flags().StringVar(&revision, "revision", "", revisionUsage)
-	addTimeout(cmd, &timeout, answerTimeout)
-	return cmd
+	return withTimeout(cmd, answerTimeout)
 }

@@ -5,11 +5,13 @@
 package rollout
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/types"
 
 	"daemonfleet.io/daemonfleet/cmd/daemonfleet/internal/cli"
 	"daemonfleet.io/daemonfleet/cmd/daemonfleet/internal/progress"
@@ -34,32 +36,37 @@ func NewCommand(env *cli.Env) *cobra.Command {
 }
 
 // onPropagation completes a command whose one argument names a Propagation.
-func onPropagation(env *cli.Env, cmd *cobra.Command, run func(*cobra.Command, *target) error) *cobra.Command {
+func onPropagation(env *cli.Env, cmd *cobra.Command, run func(context.Context, *target) error) *cobra.Command {
 	cmd.Args = cli.Named("Propagation")
 	cmd.ValidArgsFunction = cli.FirstArg(env.CompletePropagations)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		t, err := open(cmd.Context(), env, args[0])
+		client, err := env.Client()
 		if err != nil {
 			return err
 		}
-		return run(cmd, t)
+		t := &target{env: env, client: client, key: types.NamespacedName{Namespace: env.Namespace(), Name: args[0]}}
+		t.timeout, _ = cmd.Flags().GetDuration("timeout") // A command without the flag never waits.
+		if err := t.read(cmd.Context()); err != nil {
+			return err
+		}
+		return run(cmd.Context(), t)
 	}
 	return cmd
 }
 
-// addTimeout is for commands that need an answer from the controller.
-func addTimeout(cmd *cobra.Command, timeout *time.Duration, initial time.Duration) {
-	cmd.Flags().DurationVar(timeout, "timeout", initial, "how long to wait for the controller")
+// withTimeout is for commands that need an answer from the controller.
+func withTimeout(cmd *cobra.Command, initial time.Duration) *cobra.Command {
+	timeout := cmd.Flags().Duration("timeout", initial, "how long to wait for the controller")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if *timeout <= 0 {
 			return fmt.Errorf("--timeout must be above zero, not %s", *timeout)
 		}
 		return nil
 	}
+	return cmd
 }
 
 func newStatus(env *cli.Env) *cobra.Command {
-	var timeout time.Duration
 	cmd := onPropagation(env, &cobra.Command{
 		Use:   "status NAME",
 		Short: "Follow a rollout until it is ready or has stopped",
@@ -69,12 +76,12 @@ if the rollout halts, is rolled back or stalls, or the timeout passes. It waits 
 It never reports on a status from before the latest change, so it can follow kubectl apply or helm upgrade at once.`,
 		Example: `  helm upgrade fluent-bit fluent/fluent-bit -n logging
   daemonfleet rollout status fluent-bit -n logging --timeout 30m`,
-	}, func(cmd *cobra.Command, t *target) error {
-		if timeout < 0 {
+	}, func(ctx context.Context, t *target) error {
+		if t.timeout < 0 {
 			return errors.New("--timeout must not be negative")
 		}
-		return progress.Wait(cmd.Context(), env, t.client, t.key, timeout)
+		return progress.Wait(ctx, env, t.client, t.key, t.timeout)
 	})
-	cmd.Flags().DurationVar(&timeout, "timeout", 0, "how long to wait; without limit if 0")
+	cmd.Flags().Duration("timeout", 0, "how long to wait; without limit if 0")
 	return cmd
 }

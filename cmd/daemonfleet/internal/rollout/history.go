@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"time"
@@ -30,8 +31,8 @@ func newHistory(env *cli.Env) *cobra.Command {
 		Use:     "history NAME",
 		Short:   "List the revisions that the host keeps",
 		Example: "  daemonfleet rollout history fluent-bit -n logging",
-	}, func(cmd *cobra.Command, t *target) error {
-		revisions, err := federation.History(cmd.Context(), t.client, t.Propagation)
+	}, func(ctx context.Context, t *target) error {
+		revisions, err := federation.History(ctx, t.client, t.Propagation)
 		if err != nil {
 			return err
 		}
@@ -43,7 +44,7 @@ func newHistory(env *cli.Env) *cobra.Command {
 			env.Progressf("%s has no revision: %s", t.key, t.readiness())
 			return nil
 		}
-		table := cli.NewTable(env.Out, "NUMBER", "REVISION", "AGE", "CLUSTERS", "IMAGES", "NOTES")
+		table := cli.NewTable("NUMBER", "REVISION", "AGE", "CLUSTERS", "IMAGES", "NOTES")
 		for _, e := range entries {
 			number := "-"
 			if e.Number > 0 {
@@ -51,7 +52,7 @@ func newHistory(env *cli.Env) *cobra.Command {
 			}
 			table.Row(number, e.Revision, duration.HumanDuration(time.Since(e.Created)), e.Clusters, strings.Join(e.Images, ","), strings.Join(e.Notes, ", "))
 		}
-		return table.Flush()
+		return table.Print(env.Out)
 	})
 	output.AddFlag(cmd)
 	return cmd

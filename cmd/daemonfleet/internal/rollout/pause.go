@@ -1,6 +1,8 @@
 package rollout
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
 	"daemonfleet.io/daemonfleet/cmd/daemonfleet/internal/cli"
@@ -14,12 +16,12 @@ func newPause(env *cli.Env) *cobra.Command {
 		Long: `Start no further cluster, for this revision or a later one, until the rollout is resumed.
 Clusters that have started carry on, and drift is still repaired.`,
 		Example: "  daemonfleet rollout pause fluent-bit -n logging",
-	}, func(cmd *cobra.Command, t *target) error {
+	}, func(ctx context.Context, t *target) error {
 		if t.paused() {
 			env.Printf("%s is already paused", t.key)
 			return nil
 		}
-		if err := t.annotate(cmd.Context(), v1alpha1.AnnotationRolloutPaused, "true"); err != nil {
+		if err := t.annotate(ctx, v1alpha1.AnnotationRolloutPaused, "true"); err != nil {
 			return err
 		}
 		env.Printf("%s paused", t.key)
@@ -32,7 +34,7 @@ func newResume(env *cli.Env) *cobra.Command {
 		Use:     "resume NAME",
 		Short:   "Go on with a paused rollout",
 		Example: "  daemonfleet rollout resume fluent-bit -n logging",
-	}, func(cmd *cobra.Command, t *target) error {
+	}, func(ctx context.Context, t *target) error {
 		if t.Status.Rollout != nil && t.stopped() {
 			env.Progressf("note: the rollout is %s; to try the revision again: %s", t.Status.Rollout.Phase, t.hint("retry"))
 		}
@@ -40,7 +42,7 @@ func newResume(env *cli.Env) *cobra.Command {
 			env.Printf("%s is not paused", t.key)
 			return nil
 		}
-		if err := t.annotate(cmd.Context(), v1alpha1.AnnotationRolloutPaused, ""); err != nil {
+		if err := t.annotate(ctx, v1alpha1.AnnotationRolloutPaused, ""); err != nil {
 			return err
 		}
 		env.Printf("%s resumed", t.key)

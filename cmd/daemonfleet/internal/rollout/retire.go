@@ -15,18 +15,14 @@ import (
 
 // NewRetireCommand returns the retire command.
 func NewRetireCommand(env *cli.Env) *cobra.Command {
-	var (
-		wait    bool
-		timeout time.Duration
-	)
+	var wait bool
 	cmd := onPropagation(env, &cobra.Command{
 		Use:   "retire NAME",
 		Short: "Remove a DaemonSet from the whole fleet",
 		Long: `Delete a Propagation and approve the removal of all its copies, which the brake would otherwise hold.
 With deletionPolicy: Orphan the copies are left running. The base stays on the host.`,
 		Example: "  daemonfleet retire fluent-bit -n logging",
-	}, func(cmd *cobra.Command, t *target) error {
-		ctx := cmd.Context()
+	}, func(ctx context.Context, t *target) error {
 		if err := t.retire(ctx); err != nil {
 			return err
 		}
@@ -37,7 +33,7 @@ With deletionPolicy: Orphan the copies are left running. The base stays on the h
 			env.Printf("%s is being retired", t.key)
 			return nil
 		}
-		if err := t.waitGone(ctx, timeout); err != nil {
+		if err := t.waitGone(ctx); err != nil {
 			return err
 		}
 		if t.Spec.DeletionPolicy == v1alpha1.DeletionOrphan {
@@ -48,8 +44,7 @@ With deletionPolicy: Orphan the copies are left running. The base stays on the h
 		return nil
 	})
 	cmd.Flags().BoolVar(&wait, "wait", true, "wait until the copies are removed")
-	addTimeout(cmd, &timeout, 5*time.Minute)
-	return cmd
+	return withTimeout(cmd, 5*time.Minute)
 }
 
 func (t *target) retire(ctx context.Context) error {
@@ -72,8 +67,8 @@ func (t *target) retire(ctx context.Context) error {
 	return fmt.Errorf("deleting Propagation %s: %w", t.key, err)
 }
 
-func (t *target) waitGone(ctx context.Context, timeout time.Duration) error {
-	return t.env.Wait(ctx, timeout, func(ctx context.Context) (string, error) {
+func (t *target) waitGone(ctx context.Context) error {
+	return t.env.Wait(ctx, t.timeout, func(ctx context.Context) (string, error) {
 		p, err := kube.GetAs[v1alpha1.Propagation](ctx, t.client, kube.Propagations, t.key.Namespace, t.key.Name)
 		if kube.IsAbsent(err) || (err == nil && p.UID != t.UID) {
 			return "", nil

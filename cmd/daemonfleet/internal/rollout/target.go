@@ -23,15 +23,8 @@ type target struct {
 	env    *cli.Env
 	client *kube.Client
 	key    types.NamespacedName
-}
-
-func open(ctx context.Context, env *cli.Env, name string) (*target, error) {
-	client, err := env.Client()
-	if err != nil {
-		return nil, err
-	}
-	t := &target{env: env, client: client, key: types.NamespacedName{Namespace: env.Namespace(), Name: name}}
-	return t, t.read(ctx)
+	// timeout bounds each wait for the controller.
+	timeout time.Duration
 }
 
 func (t *target) read(ctx context.Context) error {
@@ -48,8 +41,8 @@ func (t *target) read(ctx context.Context) error {
 
 // readCurrent waits for a status about the present spec, base and dependencies.
 // Acting on an older one would steer a revision that is about to be superseded.
-func (t *target) readCurrent(ctx context.Context, timeout time.Duration) error {
-	return t.env.Wait(ctx, timeout, func(ctx context.Context) (string, error) {
+func (t *target) readCurrent(ctx context.Context) error {
+	return t.env.Wait(ctx, t.timeout, func(ctx context.Context) (string, error) {
 		if err := t.read(ctx); err != nil {
 			return "", err
 		}
@@ -61,8 +54,8 @@ func (t *target) readCurrent(ctx context.Context, timeout time.Duration) error {
 }
 
 // readRollout is readCurrent for commands that need a revision, and that one if it is named.
-func (t *target) readRollout(ctx context.Context, timeout time.Duration, revision string) error {
-	switch err := t.readCurrent(ctx, timeout); {
+func (t *target) readRollout(ctx context.Context, revision string) error {
+	switch err := t.readCurrent(ctx); {
 	case err != nil:
 		return err
 	case t.DeletionTimestamp != nil:

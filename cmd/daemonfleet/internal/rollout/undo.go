@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -19,10 +18,7 @@ import (
 )
 
 func newUndo(env *cli.Env) *cobra.Command {
-	var (
-		to      string
-		timeout time.Duration
-	)
+	var to string
 	cmd := onPropagation(env, &cobra.Command{
 		Use:   "undo NAME",
 		Short: "Return the fleet to an earlier revision",
@@ -30,9 +26,8 @@ func newUndo(env *cli.Env) *cobra.Command {
 clusters change at once. The base is not touched, and the undo holds until a new revision or a retry.`,
 		Example: `  daemonfleet rollout undo fluent-bit -n logging
   daemonfleet rollout undo fluent-bit -n logging --to-revision 5d8f7c6b`,
-	}, func(cmd *cobra.Command, t *target) error {
-		ctx := cmd.Context()
-		if err := t.readRollout(ctx, timeout, ""); err != nil {
+	}, func(ctx context.Context, t *target) error {
+		if err := t.readRollout(ctx, ""); err != nil {
 			return err
 		}
 		history, err := federation.History(ctx, t.client, t.Propagation)
@@ -43,7 +38,7 @@ clusters change at once. The base is not touched, and the undo holds until a new
 		if err != nil {
 			return fmt.Errorf("%s: %w; see %s", t.key, err, t.hint("history"))
 		}
-		if err := t.request(ctx, timeout, v1alpha1.ActionUndo, to); err != nil {
+		if err := t.request(ctx, v1alpha1.ActionUndo, to); err != nil {
 			return err
 		}
 		if t.Status.Rollout.Phase != v1alpha1.PhaseRolledBack {
@@ -58,8 +53,7 @@ clusters change at once. The base is not touched, and the undo holds until a new
 		return nil
 	})
 	cmd.Flags().StringVar(&to, "to-revision", "", "`revision` to return to, by name or number")
-	addTimeout(cmd, &timeout, answerTimeout)
-	return cmd
+	return withTimeout(cmd, answerTimeout)
 }
 
 // undoTarget returns the To of an undo request, which is empty where the controller chooses.
@@ -103,15 +97,14 @@ func namedTarget(newest string, history []federation.Revision, named string) (st
 }
 
 func newRetry(env *cli.Env) *cobra.Command {
-	var timeout time.Duration
 	cmd := onPropagation(env, &cobra.Command{
 		Use:   "retry NAME",
 		Short: "Try the newest revision again after a failure or an undo",
 		Long: `Forget the failures of the newest revision, end a rollback or an undo, and try it again. After a halt it goes on
 from the wave that failed, and otherwise from the first. Nodes that the revision took down still count against it.`,
 		Example: "  daemonfleet rollout retry fluent-bit -n logging",
-	}, func(cmd *cobra.Command, t *target) error {
-		if err := t.readRollout(cmd.Context(), timeout, ""); err != nil {
+	}, func(ctx context.Context, t *target) error {
+		if err := t.readRollout(ctx, ""); err != nil {
 			return err
 		}
 		unfinished := func(c v1alpha1.ClusterStatus) bool {
@@ -120,19 +113,18 @@ from the wave that failed, and otherwise from the first. Nodes that the revision
 		if !t.stopped() && !slices.ContainsFunc(t.Status.Clusters, unfinished) {
 			return fmt.Errorf("%s has nothing to retry: its rollout is %s, and no cluster has failed", t.key, t.Status.Rollout.Phase)
 		}
-		if err := t.request(cmd.Context(), timeout, v1alpha1.ActionRetry, ""); err != nil {
+		if err := t.request(ctx, v1alpha1.ActionRetry, ""); err != nil {
 			return err
 		}
 		env.Printf("%s: retrying revision %s", t.key, t.Status.Revision)
 		t.noteHolds()
 		return nil
 	})
-	addTimeout(cmd, &timeout, answerTimeout)
-	return cmd
+	return withTimeout(cmd, answerTimeout)
 }
 
 // request returns once the status answers it, so that a following command sees its effect.
-func (t *target) request(ctx context.Context, timeout time.Duration, action v1alpha1.RolloutAction, to string) error {
+func (t *target) request(ctx context.Context, action v1alpha1.RolloutAction, to string) error {
 	request := v1alpha1.RolloutRequest{ID: strings.ToLower(rand.Text()[:12]), Action: action, Revision: t.Status.Revision, To: to}
 	encoded, err := json.Marshal(request)
 	if err != nil {
@@ -141,7 +133,7 @@ func (t *target) request(ctx context.Context, timeout time.Duration, action v1al
 	if err := t.annotate(ctx, v1alpha1.AnnotationRolloutRequest, string(encoded)); err != nil {
 		return err
 	}
-	return t.env.Wait(ctx, timeout, func(ctx context.Context) (string, error) {
+	return t.env.Wait(ctx, t.timeout, func(ctx context.Context) (string, error) {
 		switch err := t.read(ctx); {
 		case err != nil:
 			return "", err

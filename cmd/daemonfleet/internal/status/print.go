@@ -11,6 +11,7 @@ import (
 
 	"daemonfleet.io/daemonfleet/cmd/daemonfleet/internal/cli"
 	"daemonfleet.io/daemonfleet/cmd/daemonfleet/internal/observe"
+	"daemonfleet.io/daemonfleet/internal/phrase"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 )
 
@@ -29,37 +30,36 @@ func explainReady(ready metav1.Condition) (reason, message string) {
 	return ready.Reason, ready.Message
 }
 
-func printFleet(out *bytes.Buffer, s observe.Snapshot) error {
+func printFleet(out *bytes.Buffer, s observe.Snapshot) {
 	printClusters(out, s)
 	out.WriteByte('\n')
 	if len(s.Propagations)+len(s.WarmImages) == 0 {
 		line(out, "Nothing is propagated. Start with `daemonfleet propagate`.")
 	}
 	if len(s.Propagations) > 0 {
-		table := cli.NewTable(out, "NAMESPACE", "DAEMONSET", "STATUS", "REVISION", "SYNCED", "CLUSTERS READY", "NODES READY", "MESSAGE")
+		table := cli.NewTable("NAMESPACE", "DAEMONSET", "STATUS", "REVISION",
+			"SYNCED", "CLUSTERS READY", "NODES READY", "MESSAGE")
 		for _, p := range s.Propagations {
 			reason, message := explainReady(observe.Readiness(p.Status.Conditions, p.Generation, p.Status.ObservedGeneration))
 			sum := cmp.Or(p.Status.Summary, &v1alpha1.Summary{})
 			table.Row(p.Namespace, p.Name, reason, cmp.Or(p.Status.Revision, "-"),
 				fraction(sum.Synced, sum.Clusters), fraction(sum.Ready, sum.Clusters), fraction(sum.ReadyNodes, sum.DesiredNodes), message)
 		}
-		if err := table.Flush(); err != nil {
-			return err
-		}
+		out.WriteString(table.String())
 	}
 	if len(s.WarmImages) == 0 {
-		return nil
+		return
 	}
 	if len(s.Propagations) > 0 {
 		out.WriteByte('\n')
 	}
-	table := cli.NewTable(out, "NAMESPACE", "WARMIMAGE", "STATUS", "IMAGES", "CLUSTERS WARM", "NODES WARM", "MESSAGE")
+	table := cli.NewTable("NAMESPACE", "WARMIMAGE", "STATUS", "IMAGES", "CLUSTERS WARM", "NODES WARM", "MESSAGE")
 	for _, w := range s.WarmImages {
 		reason, message := explainReady(observe.Readiness(w.Status.Conditions, w.Generation, w.Status.ObservedGeneration))
 		sum := w.Status.Summary
 		table.Row(w.Namespace, w.Name, reason, len(w.Spec.Images), fraction(sum.WarmClusters, sum.Clusters), fraction(sum.WarmNodes, sum.Nodes), message)
 	}
-	return table.Flush()
+	out.WriteString(table.String())
 }
 
 func printClusters(out *bytes.Buffer, s observe.Snapshot) {
@@ -76,14 +76,14 @@ func printClusters(out *bytes.Buffer, s observe.Snapshot) {
 	case len(s.Clusters) == 0:
 		text = "Clusters: none registered. Add one with `daemonfleet join`."
 	case len(down) > maxNamedClusters:
-		text += fmt.Sprintf("; not ready: %s and %d more (see `daemonfleet clusters`)", strings.Join(down[:maxNamedClusters], ", "), len(down)-maxNamedClusters)
+		text += "; not ready: " + phrase.List(down, maxNamedClusters) + " (see `daemonfleet clusters`)"
 	case len(down) > 0:
 		text += "; not ready: " + strings.Join(down, ", ")
 	}
 	line(out, "%s", text)
 }
 
-func printPropagation(out *bytes.Buffer, p *v1alpha1.Propagation) error {
+func printPropagation(out *bytes.Buffer, p *v1alpha1.Propagation) {
 	status := p.Status
 	reason, message := explainReady(observe.Readiness(status.Conditions, p.Generation, status.ObservedGeneration))
 	line(out, "%s/%s: %s", p.Namespace, p.Name, strings.TrimSuffix(reason+": "+message, ": "))
@@ -100,22 +100,19 @@ func printPropagation(out *bytes.Buffer, p *v1alpha1.Propagation) error {
 		line(out, "Waves: %s", strings.Join(waves, ", "))
 	}
 	if len(status.Clusters) == 0 {
-		return nil
+		return
 	}
 	out.WriteByte('\n')
-	table := cli.NewTable(out, "CLUSTER", "STATE", "REVISION", "DESIRED", "UPDATED", "READY", "REASON", "MESSAGE")
+	table := cli.NewTable("CLUSTER", "STATE", "REVISION", "DESIRED", "UPDATED", "READY", "REASON", "MESSAGE")
 	// In a long table, the last lines are the ones that stay on the screen.
 	byUrgency := func(a, b v1alpha1.ClusterStatus) int { return urgency(a.State) - urgency(b.State) }
 	for _, c := range slices.SortedStableFunc(slices.Values(status.Clusters), byUrgency) {
 		table.Row(c.Name, c.State, cmp.Or(c.Revision, "-"), c.Desired, c.Updated, c.Ready, c.Reason, c.Message)
 	}
-	if err := table.Flush(); err != nil {
-		return err
-	}
+	out.WriteString(table.String())
 	if status.OmittedClusters > 0 {
 		line(out, "%d more clusters do not fit in the status.", status.OmittedClusters)
 	}
-	return nil
 }
 
 func urgency(state v1alpha1.ClusterState) int {

@@ -3,6 +3,7 @@ package status
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -68,20 +69,11 @@ func (c *command) run(ctx context.Context) error {
 	}
 	var shown []byte
 	var failure error
-	err = observe.Follow(ctx, host, c.scope, func(s observe.Snapshot) bool {
-		if shown, failure = c.show(s, shown); failure != nil || !c.watch {
-			return false
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(redrawInterval):
-		}
-		return true
+	err = observe.Follow(ctx, host, c.scope, redrawInterval, func(s observe.Snapshot) bool {
+		shown, failure = c.show(s, shown)
+		return failure == nil && c.watch
 	})
-	if err != nil {
-		return err
-	}
-	return failure
+	return cmp.Or(err, failure)
 }
 
 // show prints the snapshot unless it reads the same as the previous one.
@@ -118,9 +110,11 @@ func (c *command) render(text *bytes.Buffer, s observe.Snapshot) error {
 		line(text, "Warning: %s", problem)
 	}
 	if c.scope.Name != "" {
-		return printPropagation(text, s.Propagations[0])
+		printPropagation(text, s.Propagations[0])
+	} else {
+		printFleet(text, s)
 	}
-	return printFleet(text, s)
+	return nil
 }
 
 func objects(s observe.Snapshot, single bool) any {

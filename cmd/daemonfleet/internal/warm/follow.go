@@ -65,11 +65,11 @@ func observe(ctx context.Context, host *kube.Client, applied *v1alpha1.WarmImage
 
 func report(env *cli.Env, name string, status v1alpha1.WarmImageStatus, ready *metav1.Condition) error {
 	if len(status.Images) > 0 {
-		table := cli.NewTable(env.Out, "IMAGE", "WARM", "FAILED", "MESSAGE")
+		table := cli.NewTable("IMAGE", "WARM", "FAILED", "MESSAGE")
 		for _, image := range status.Images {
 			table.Row(image.Image, fmt.Sprintf("%d/%d", image.WarmNodes, status.Summary.Nodes), image.FailedNodes, image.Message)
 		}
-		if err := table.Flush(); err != nil {
+		if err := table.Print(env.Out); err != nil {
 			return err
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"daemonfleet.io/daemonfleet/cmd/daemonfleet/internal/hostplan"
+	"daemonfleet.io/daemonfleet/cmd/daemonfleet/internal/cli"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 )
 
@@ -18,29 +18,25 @@ import (
 type specFlags struct {
 	given func(flag string) bool
 
-	images, pullSecrets, clusters []string
-	clusterSelector               string
-	allClusters, once             bool
-	nodeSelector                  map[string]string
-	timeout, refresh              time.Duration
-	maxConcurrentClusters         int32
+	placement             cli.Placement
+	images, pullSecrets   []string
+	once                  bool
+	nodeSelector          map[string]string
+	timeout, refresh      time.Duration
+	maxConcurrentClusters int32
 }
 
-func (f *specFlags) addTo(cmd *cobra.Command) {
+func (f *specFlags) addTo(cmd *cobra.Command, env *cli.Env) {
 	flags := cmd.Flags()
 	f.given = flags.Changed
 	flags.StringSliceVar(&f.images, "image", nil, "`image` to pull; repeatable")
 	flags.StringSliceVar(&f.pullSecrets, "pull-secret", nil, "`name` of a pull Secret in the namespace; repeatable")
-	flags.StringVar(&f.clusterSelector, "cluster-selector", "", "warm the clusters that match this label `selector`")
-	flags.StringSliceVar(&f.clusters, "clusters", nil, "warm the clusters with these `names`")
-	flags.BoolVar(&f.allClusters, "all-clusters", false, "warm every cluster, whatever the file says")
+	f.placement.AddFlags(cmd, env, "warm", "every cluster, whatever the file says")
 	flags.StringToStringVar(&f.nodeSelector, "node-selector", nil, "warm only the nodes with these `key=value` labels")
 	flags.BoolVar(&f.once, "once", false, "pull, record the result and remove the pods")
 	flags.DurationVar(&f.timeout, "timeout", 0, "how long each cluster may take before it fails (default 30m)")
 	flags.DurationVar(&f.refresh, "refresh", 0, "pull again at this interval, for tags that move")
 	flags.Int32Var(&f.maxConcurrentClusters, "max-concurrent-clusters", 0, "how many clusters pull at once (default all)")
-	cmd.MarkFlagsMutuallyExclusive("all-clusters", "cluster-selector")
-	cmd.MarkFlagsMutuallyExclusive("all-clusters", "clusters")
 }
 
 func (f *specFlags) applyTo(spec *v1alpha1.WarmImageSpec) error {
@@ -68,22 +64,7 @@ func (f *specFlags) applyTo(spec *v1alpha1.WarmImageSpec) error {
 	if f.given("max-concurrent-clusters") {
 		spec.MaxConcurrentClusters = f.maxConcurrentClusters
 	}
-	return f.place(&spec.Placement)
-}
-
-func (f *specFlags) place(placement *v1alpha1.Placement) (err error) {
-	if !f.allClusters && !f.given("cluster-selector") && !f.given("clusters") {
-		return nil
-	}
-	placement.Clusters, placement.ClusterSelector = f.clusters, nil
-	if f.allClusters {
-		placement.ClusterSelector = &metav1.LabelSelector{}
-	} else if f.given("cluster-selector") {
-		if placement.ClusterSelector, err = hostplan.ParseSelector(f.clusterSelector); err != nil {
-			return fmt.Errorf("--cluster-selector: %w", err)
-		}
-	}
-	return nil
+	return f.placement.Apply(&spec.Placement)
 }
 
 // check finds the commonest mistakes without a cluster, and words them better than a schema can.

@@ -39,13 +39,12 @@ WarmImages, which are converted. Flags override what a file says.`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args) },
 	}
-	c.spec.addTo(cmd)
+	c.spec.addTo(cmd, env)
 	cmd.Flags().StringArrayVarP(&c.files, "filename", "f", nil, "`file` or directory of WarmImages, or - for standard input; repeatable")
 	cmd.Flags().BoolVar(&c.wait, "wait", false, "show progress until every cluster has a result, and fail unless all is warm")
 	cmd.Flags().BoolVar(&c.dryRun, "dry-run", false, "print the WarmImages and contact no cluster")
 	cmd.MarkFlagsMutuallyExclusive("wait", "dry-run")
 	cmd.MarkFlagsMutuallyExclusive("filename", "image")
-	cli.CompleteFlag(cmd, "clusters", env.CompleteClusters)
 	return cmd
 }
 
