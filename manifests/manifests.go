@@ -5,6 +5,7 @@ package manifests
 //go:generate go test -run TestAPIReference . -update
 
 import (
+	"bytes"
 	"embed"
 	"errors"
 	"fmt"
@@ -63,42 +64,27 @@ func MemberRBAC(namespace, account string) []*unstructured.Unstructured {
 // load parses the matching files and replaces whole string values, given as old and new in turn.
 // It panics on a bad file: the files are compiled in, and the package's tests read them all.
 func load(pattern string, replacements ...string) []*unstructured.Unstructured {
-	names, err := fs.Glob(files, pattern)
-	if err != nil {
-		panic(err)
-	}
+	names, _ := fs.Glob(files, pattern) // The patterns are valid.
 	var objects []*unstructured.Unstructured
 	for _, name := range names {
-		parsed, err := parse(name)
-		if err != nil {
-			panic(fmt.Errorf("embedded manifest %s: %w", name, err))
+		text, _ := files.ReadFile(name) // Glob has found it.
+		decoder := yaml.NewYAMLToJSONDecoder(bytes.NewReader(text))
+		for {
+			object := &unstructured.Unstructured{}
+			err := decoder.Decode(object)
+			if errors.Is(err, io.EOF) {
+				break
+			}
+			if err != nil {
+				panic(fmt.Errorf("embedded manifest %s: %w", name, err))
+			}
+			if object.Object != nil {
+				replace(object.Object, replacements)
+				objects = append(objects, object)
+			}
 		}
-		objects = append(objects, parsed...)
-	}
-	for _, object := range objects {
-		replace(object.Object, replacements)
 	}
 	return objects
-}
-
-func parse(name string) ([]*unstructured.Unstructured, error) {
-	file, err := files.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	var objects []*unstructured.Unstructured
-	for decoder := yaml.NewYAMLToJSONDecoder(file); ; {
-		object := &unstructured.Unstructured{}
-		if err := decoder.Decode(object); errors.Is(err, io.EOF) {
-			return objects, nil
-		} else if err != nil {
-			return nil, err
-		}
-		if object.Object != nil {
-			objects = append(objects, object)
-		}
-	}
 }
 
 func replace(value any, replacements []string) any {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"daemonfleet.io/daemonfleet/internal/golden"
+	"daemonfleet.io/daemonfleet/test/golden"
 )
 
 // schema is the part of an OpenAPI schema that the reference shows.

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"daemonfleet.io/daemonfleet/cmd/daemonfleet/internal/cli"
-	"daemonfleet.io/daemonfleet/internal/golden"
 	"daemonfleet.io/daemonfleet/internal/logging"
+	"daemonfleet.io/daemonfleet/test/golden"
 )
 
 func testRoot(out io.Writer) (*cli.Env, *cobra.Command) {

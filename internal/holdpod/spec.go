@@ -8,6 +8,7 @@
 package holdpod
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"maps"
@@ -138,9 +139,7 @@ func (o Options) holdContainer(image string) corev1.Container {
 	c := o.container(ContainerName(image), image)
 	c.Command = []string{heldPath}
 	c.VolumeMounts[0].ReadOnly = true
-	if o.PullPolicy != "" {
-		c.ImagePullPolicy = o.PullPolicy
-	}
+	c.ImagePullPolicy = cmp.Or(o.PullPolicy, c.ImagePullPolicy)
 	return c
 }
 

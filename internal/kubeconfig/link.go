@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"sync"
@@ -16,8 +17,9 @@ const maxRedactedBytes = 256 << 10
 
 // Link is one set of network connections to a server, shared with nothing else.
 type Link struct {
-	access  *Access
-	sockets *sockets
+	access *Access
+	life   context.Context // ends on Close
+	end    context.CancelFunc
 
 	mu        sync.Mutex
 	transport *http.Transport
@@ -26,7 +28,8 @@ type Link struct {
 
 // Open makes no connection until the first request.
 func (a *Access) Open() *Link {
-	l := &Link{access: a, sockets: newSockets()}
+	l := &Link{access: a}
+	l.life, l.end = context.WithCancel(context.Background())
 	l.transport = l.newTransport()
 	return l
 }
@@ -38,7 +41,7 @@ func (l *Link) Config() *rest.Config {
 }
 
 // Close ends every connection, busy or not, and fails later requests.
-func (l *Link) Close() { l.sockets.close() }
+func (l *Link) Close() { l.end() }
 
 // Authenticate runs the exec plugin, if there is one and its last credential has
 // expired, so that its time need not count against a request's deadline.
@@ -57,7 +60,7 @@ func (l *Link) newTransport() *http.Transport {
 	}
 	transport := &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         l.sockets.dial,
+		DialContext:         l.dial,
 		TLSClientConfig:     config,
 		TLSHandshakeTimeout: 15 * time.Second,
 		ForceAttemptHTTP2:   true,
@@ -127,4 +130,31 @@ func (a *Access) redactBody(resp *http.Response) {
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxRedactedBytes)) // A cut body leaves the code to go by.
 	_ = resp.Body.Close()
 	resp.Body, resp.ContentLength = io.NopCloser(strings.NewReader(a.Redact(string(body)))), -1
+}
+
+// dial opens a connection that ends with the Link. http.Transport can close
+// only idle ones, and lets a dial or handshake outlive its request.
+func (l *Link) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	if l.life.Err() != nil {
+		return nil, net.ErrClosed
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(l.life, cancel)()
+	dialer := net.Dialer{Timeout: 15 * time.Second, KeepAlive: 30 * time.Second}
+	conn, err := dialer.DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return &socket{conn, context.AfterFunc(l.life, func() { _ = conn.Close() })}, nil
+}
+
+type socket struct {
+	net.Conn
+	forget func() bool
+}
+
+func (s *socket) Close() error {
+	s.forget()
+	return s.Conn.Close()
 }

@@ -46,9 +46,8 @@ func causef(reason, format string, args ...any) *notReadyCause {
 }
 
 func credentialCause(err error) *notReadyCause {
-	var invalidCredential *kubeconfig.Error
-	if errors.As(err, &invalidCredential) {
-		return causef(invalidCredential.Reason, "%s", invalidCredential.Message)
+	if invalid, ok := errors.AsType[*kubeconfig.Error](err); ok {
+		return causef(invalid.Reason, "%s", invalid.Message)
 	}
 	return causef(kubeconfig.ReasonInvalidKubeconfig, "%v", err)
 }

@@ -179,11 +179,9 @@ func (c *Connection) version(ctx context.Context) string {
 
 // sleep waits for delay, the end of ctx, or wake, which may be nil.
 func sleep(ctx context.Context, delay time.Duration, wake <-chan struct{}) {
-	timer := time.NewTimer(delay)
-	defer timer.Stop()
 	select {
 	case <-ctx.Done():
-	case <-timer.C:
+	case <-time.After(delay):
 	case <-wake:
 	}
 }

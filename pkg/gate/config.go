@@ -6,6 +6,7 @@
 package gate
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -49,9 +50,7 @@ func Parse(environ []string, namespace string) (Config, error) {
 			return Config{}, fmt.Errorf("%q is not supported: only %s and %s are", name, envDaemonSets, envPods)
 		}
 	}
-	if env["NAMESPACE"] != "" {
-		namespace = env["NAMESPACE"]
-	}
+	namespace = cmp.Or(env["NAMESPACE"], namespace)
 	if env["POD_NAME"] == "" {
 		return Config{}, errors.New("POD_NAME is not set: give it metadata.name through the downward API")
 	}
@@ -101,9 +100,7 @@ func parsePods(text, namespace string) ([]podDependency, error) {
 		return nil, fmt.Errorf("not a JSON list of {namespace, labels, requireSameNode}: %w", err)
 	}
 	for i := range pods {
-		if pods[i].Namespace == "" {
-			pods[i].Namespace = namespace
-		}
+		pods[i].Namespace = cmp.Or(pods[i].Namespace, namespace)
 		if err := pods[i].check(); err != nil {
 			return nil, fmt.Errorf("entry %d: %w", i, err)
 		}

@@ -93,13 +93,13 @@ func (c *Controller) Run(ctx context.Context, replan func(types.NamespacedName))
 	watches.Go(func() { c.warmImages.Run(ctx) })
 	watches.Go(func() { c.bases.Run(ctx) })
 	watches.Go(func() { c.propagations.Run(ctx) })
-	if err := c.registry.WaitSynced(ctx); err != nil {
-		return ignoreShutdown(ctx, err)
+	if c.registry.WaitSynced(ctx) != nil {
+		return nil // ctx has ended
 	}
 	c.replan, c.started = replan, time.Now()
 	c.queue.Run(ctx, func(ctx context.Context, key types.NamespacedName) error {
-		err := ignoreShutdown(ctx, c.reconcile(ctx, key))
-		if err != nil {
+		err := c.reconcile(ctx, key)
+		if err != nil && ctx.Err() == nil {
 			glog.Warningf("WarmImage %s: %q", key, err)
 		}
 		return err
@@ -109,13 +109,6 @@ func (c *Controller) Run(ctx context.Context, replan func(types.NamespacedName))
 		return true
 	})
 	return nil
-}
-
-func ignoreShutdown(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return nil
-	}
-	return err
 }
 
 // Admits reports whether it is a cluster's turn to get a generated Propagation.

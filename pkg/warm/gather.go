@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/distribution/reference"
 	corev1 "k8s.io/api/core/v1"
@@ -156,6 +155,7 @@ func watch(connection *clusters.Connection, w *v1alpha1.WarmImage, run string, c
 	tolerations, owner := w.Spec.Tolerations, childPrefix+w.Name
 	ctx, stop := context.WithCancel(connection.Context())
 	watching := &watcher{connection: connection, run: run, stop: stop}
+	// An empty first list changes the status too. It brings no event, and shows only through HealthChanged.
 	watching.nodes = kube.NewWatch(connection.Client(), kube.Nodes,
 		kube.WatchOptions{LabelSelector: labels.Set(w.Spec.NodeSelector).String(), HealthChanged: changed},
 		func(o *kube.Object) (node, bool) {
@@ -181,15 +181,7 @@ func watch(connection *clusters.Connection, w *v1alpha1.WarmImage, run string, c
 			return readPod(p), true
 		},
 		func(types.NamespacedName, pod, pod) { changed() })
-	connection.Go(func(context.Context) {
-		var both sync.WaitGroup
-		both.Go(func() { watching.nodes.Run(ctx) })
-		both.Go(func() { watching.pods.Run(ctx) })
-		// An empty first list changes the status too, but brings no event.
-		if watching.nodes.WaitSynced(ctx) == nil && watching.pods.WaitSynced(ctx) == nil {
-			changed()
-		}
-		both.Wait()
-	})
+	connection.Go(func(context.Context) { watching.nodes.Run(ctx) })
+	connection.Go(func(context.Context) { watching.pods.Run(ctx) })
 	return watching
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"daemonfleet.io/daemonfleet/internal/phrase"
 )
 
 const (
@@ -12,7 +14,7 @@ const (
 	maxNames        = 3
 )
 
-// namesByCause names nodes or clusters by cause, and stays short however many there are.
+// namesByCause names nodes or clusters by cause, in a text that stays short however many there are.
 type namesByCause struct {
 	groups []group
 	// unlisted counts those whose cause came after maxCauses others.
@@ -22,17 +24,14 @@ type namesByCause struct {
 type group struct {
 	cause string
 	names []string
-	more  int
 }
 
 func (r *namesByCause) add(name, cause string) {
 	switch i := slices.IndexFunc(r.groups, func(g group) bool { return g.cause == cause }); {
-	case i >= 0 && len(r.groups[i].names) < maxNames:
-		r.groups[i].names = append(r.groups[i].names, name)
 	case i >= 0:
-		r.groups[i].more++
+		r.groups[i].names = append(r.groups[i].names, name)
 	case len(r.groups) < maxCauses:
-		r.groups = append(r.groups, group{cause: cause, names: []string{name}})
+		r.groups = append(r.groups, group{cause, []string{name}})
 	default:
 		r.unlisted++
 	}
@@ -41,11 +40,7 @@ func (r *namesByCause) add(name, cause string) {
 func (r *namesByCause) String() string {
 	var parts []string
 	for _, g := range r.groups {
-		names := strings.Join(g.names, ", ")
-		if g.more > 0 {
-			names += fmt.Sprintf(" and %d more", g.more)
-		}
-		parts = append(parts, names+": "+g.cause)
+		parts = append(parts, phrase.List(g.names, maxNames)+": "+g.cause)
 	}
 	if r.unlisted > 0 {
 		parts = append(parts, fmt.Sprintf("and %d more", r.unlisted))

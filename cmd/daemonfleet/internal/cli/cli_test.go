@@ -84,7 +84,8 @@ func TestParseSelectorSelectsAsKubectlDoes(t *testing.T) {
 	terms := []string{"a=x", "a==y", "a!=x", "b in (x,y)", "b notin (y)", "a", "!b", "b="}
 	rapid.Check(t, func(t *rapid.T) {
 		text := strings.Join(rapid.SliceOfN(rapid.SampledFrom(terms), 1, 4).Draw(t, "terms"), ",")
-		set := labels.Set(rapid.MapOfN(rapid.SampledFrom([]string{"a", "b"}), rapid.SampledFrom([]string{"x", "y", ""}), 0, 2).Draw(t, "labels"))
+		keys, values := rapid.SampledFrom([]string{"a", "b"}), rapid.SampledFrom([]string{"x", "y", ""})
+		set := labels.Set(rapid.MapOfN(keys, values, 0, 2).Draw(t, "labels"))
 		ours := must(metav1.LabelSelectorAsSelector(must(parseSelector(text))))
 		if got, want := ours.Matches(set), must(labels.Parse(text)).Matches(set); got != want {
 			t.Fatalf("got %t, want %t", got, want)

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
-	"daemonfleet.io/daemonfleet/internal/golden"
+	"daemonfleet.io/daemonfleet/test/golden"
 )
 
 type metric struct {

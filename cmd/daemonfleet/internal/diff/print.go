@@ -60,7 +60,8 @@ func summary(groups []group) string {
 		return "the placement matches no cluster"
 	}
 	clusters, restarts := tally(groups)
-	text := phrase.Count(clusters[changing], "cluster") + fmt.Sprintf(" would change, %d would not", clusters[unchanged])
+	text := fmt.Sprintf("%s would change, %d would not",
+		phrase.Count(clusters[changing], "cluster"), clusters[unchanged])
 	if clusters[removing] > 0 {
 		text += fmt.Sprintf(", %d would lose the DaemonSet", clusters[removing])
 	}
