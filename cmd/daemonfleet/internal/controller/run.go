@@ -19,6 +19,9 @@ import (
 	"daemonfleet.io/daemonfleet/internal/leader"
 	"daemonfleet.io/daemonfleet/internal/version"
 	"daemonfleet.io/daemonfleet/manifests"
+	"daemonfleet.io/daemonfleet/pkg/clusters"
+	"daemonfleet.io/daemonfleet/pkg/federation"
+	"daemonfleet.io/daemonfleet/pkg/warm"
 )
 
 // process is one replica. A standby holds no cache and no connection to a member.
@@ -119,4 +122,42 @@ func (p *process) serveReady(w http.ResponseWriter, _ *http.Request) {
 	default:
 		http.Error(w, "the host has not answered yet", http.StatusServiceUnavailable)
 	}
+}
+
+// runner works until its context ends.
+type runner func(context.Context) error
+
+// controllers builds everything that the leader runs. It makes no request.
+func (p *process) controllers() (*clusters.Registry, []runner, error) {
+	registry, err := clusters.New(p.host, clusters.Options{
+		Namespace:   p.registryNamespace,
+		ExecPlugins: p.execPlugins,
+		ExecEnv:     p.execEnv,
+		ReadOnly:    p.shard != "",
+		WrapMember:  p.wrapMember,
+		Metrics:     p.metrics,
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	warmer, err := warm.New(p.host, registry, warm.Options{
+		HoldImage: p.holdImage, Shard: p.shard, Namespaces: p.watchNamespaces,
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	propagations, err := federation.New(p.host, registry, federation.Options{
+		FleetID:      p.fleetID,
+		Shard:        p.shard,
+		Namespaces:   p.watchNamespaces,
+		HoldImage:    p.holdImage,
+		RemovalGrace: p.removalGrace,
+		Pacer:        warmer,
+		Metrics:      p.metrics,
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	warmImages := func(ctx context.Context) error { return warmer.Run(ctx, propagations.Replan) }
+	return registry, []runner{registry.Run, propagations.Run, warmImages}, nil
 }

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
@@ -164,6 +166,49 @@ func (p *planner) noteMissing(ctx context.Context, agent *Agent, missing string)
 				where = "in each member, or on the host with --secrets All"
 			}
 			p.notef("%s needs %s, which is neither in the files nor on the host. Create it %s.", agent.Base, missing, where)
+		}
+	}
+}
+
+// addNamespaces creates the namespaces that the other steps need. One that
+// somebody else made is left as it is, since it holds more than this agent.
+func (p *planner) addNamespaces(ctx context.Context) {
+	names := map[string]bool{}
+	for _, step := range p.Steps {
+		if step.Resource.Namespaced {
+			names[step.document.Namespace] = true
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		document, inFile := p.find(kube.Namespaces, "", name)
+		if !inFile {
+			// Someone who may not read the namespace could not create it either.
+			_, err := p.host.Get(ctx, kube.Namespaces, "", name)
+			if err == nil || apierrors.IsForbidden(err) {
+				continue
+			}
+			if document, err = emptyDocument(kube.Namespaces, "", name); err != nil {
+				p.failures = append(p.failures, err)
+				continue
+			}
+		}
+		step := &Step{Resource: kube.Namespaces, document: document}
+		step.want = func(live *kube.Object) (map[string]any, error) {
+			if live != nil && !applied(live) && !p.request.TakeOver {
+				return nil, nil
+			}
+			return merge(document.Object, live, false)
+		}
+		p.staged[document.Object] = step
+		if !p.add(ctx, step) {
+			continue
+		}
+		for _, key := range slices.Sorted(maps.Keys(document.Labels)) {
+			value := document.Labels[key]
+			if strings.HasPrefix(key, "pod-security.kubernetes.io/") && step.Result.Labels[key] != value {
+				p.notef("%s on the host lacks the file's label %s=%s, "+
+					"so members that have to create it will not get that label.", step, key, value)
+			}
 		}
 	}
 }

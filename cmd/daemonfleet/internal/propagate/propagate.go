@@ -2,9 +2,11 @@
 package propagate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -130,4 +132,53 @@ func (c *command) await(ctx context.Context, host *kube.Client, plan *hostplan.P
 		}
 	}
 	return errors.Join(failures...)
+}
+
+func (c *command) report(plan *hostplan.Plan) {
+	say := c.env.Printf
+	if c.output.Structured() {
+		say = c.env.Progressf
+	}
+	if len(plan.Skipped) > 0 {
+		say("\nNot applied, because no DaemonSet here depends on them:")
+		for _, d := range plan.Skipped {
+			say("  %s", reference(d))
+		}
+	}
+	if i := slices.IndexFunc(plan.Skipped, includable); i >= 0 {
+		say("To apply one to the host and send it to the members too, add --include %s", reference(plan.Skipped[i]))
+	}
+	for _, note := range plan.Notes {
+		c.env.Progressf("Note: %s", note)
+	}
+}
+
+func reference(d manifest.Document) string {
+	return cli.Line(d.Kind + "/" + cmp.Or(d.Name, d.GenerateName))
+}
+
+func includable(d manifest.Document) bool {
+	excluded := []string{kube.Namespaces.Kind, kube.DaemonSets.Kind, kube.Propagations.Kind}
+	return d.Name != "" && !slices.Contains(excluded, d.Kind)
+}
+
+// printObjects prints a list for kubectl or a Git repository.
+func (c *command) printObjects(plan *hostplan.Plan) error {
+	list := struct {
+		APIVersion string           `json:"apiVersion"`
+		Kind       string           `json:"kind"`
+		Items      []map[string]any `json:"items"`
+	}{APIVersion: "v1", Kind: "List"}
+	for _, step := range plan.Steps {
+		if step.Resource == kube.Secrets {
+			c.env.Progressf("Note: %s is left out, so that its values are not printed.", step)
+			continue
+		}
+		fields, err := step.Manifest()
+		if err != nil {
+			return err
+		}
+		list.Items = append(list.Items, fields)
+	}
+	return c.output.Print(c.env.Out, list)
 }
