@@ -37,7 +37,7 @@ fleet: build ## Leave that fleet up to try things on, until Ctrl-C
 	go run ./test/demo -keep
 
 .PHONY: test
-test: test-unit test-e2e test-upgrade ## Run the unit, end-to-end and upgrade tests
+test: test-unit simulate test-e2e test-upgrade ## Run the unit tests, the simulation, and the end-to-end and upgrade tests
 
 .PHONY: test-unit
 test-unit: ## Run the unit tests, with the race detector if there is a C compiler
@@ -79,6 +79,14 @@ chaos: build ## Run SEEDS seeds of edits and faults, from SEED on, for LENGTH
 	$(if $(BUG),go run ./test/chaos/plant '$(BUG)' bin/planted)
 	$(if $(BUG),DAEMONFLEET_BIN='$(CURDIR)/bin/planted') go test -vet=off -count=1 -timeout 0 -v -run 'TestChaos$$' ./test/chaos \
 		-seed $(SEED) -seeds $(SEEDS) -length $(LENGTH)
+
+.PHONY: simulate simulate-bugs
+simulate simulate-bugs: SEEDS = 1000
+simulate: ## Run SEEDS simulated histories, from SEED on; SEEDS=1 prints the trace
+	go test -vet=off -count=1 -timeout 0 -v $(TESTFLAGS) ./pkg/federation/internal/simulation -seed $(SEED) -seeds $(SEEDS)
+
+simulate-bugs: ## Check that the simulation finds each planted bug within SEEDS histories
+	go test -vet=off -count=1 -timeout 0 -v $(TESTFLAGS) ./test/chaos/plant -seed $(SEED) -seeds $(SEEDS)
 
 FUZZTIME ?= 20s
 FUZZ ?= Fuzz

@@ -1,5 +1,5 @@
-// Command plant builds a controller with a known bug, to show that the chaos run
-// finds it. The source files stay as they are: the change is a build overlay.
+// Command plant builds a controller with a known bug, to show that the chaos run finds it. Its test shows
+// the same of the simulation. The source files stay as they are: the change is a build overlay.
 //
 // Usage, from the root of the repository:
 //
@@ -52,27 +52,37 @@ func (b bug) source(root string) ([]byte, error) {
 	return []byte(strings.Replace(string(text), b.right, b.wrong, 1)), nil
 }
 
-func build(b bug, dir string) error {
-	source, err := b.source(".")
+// overlay writes a build overlay with the bug into scratch, and returns its path. It is for a build run in root.
+func (b bug) overlay(root, scratch string) (string, error) {
+	source, err := b.source(root)
 	if err != nil {
-		return err
+		return "", err
 	}
+	changed, overlay := filepath.Join(scratch, "changed.go"), filepath.Join(scratch, "overlay.json")
+	mapping, err := json.Marshal(map[string]map[string]string{"Replace": {b.file: changed}})
+	if err != nil {
+		return "", err
+	}
+	for path, content := range map[string][]byte{changed: source, overlay: mapping} {
+		if err := os.WriteFile(path, content, 0o600); err != nil {
+			return "", err
+		}
+	}
+	return overlay, nil
+}
+
+func build(b bug, dir string) error {
 	scratch, err := os.MkdirTemp("", "daemonfleet-plant-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	changed, overlay := filepath.Join(scratch, "changed.go"), filepath.Join(scratch, "overlay.json")
-	mapping, err := json.Marshal(map[string]map[string]string{"Replace": {b.file: changed}})
+	overlay, err := b.overlay(".", scratch)
 	if err != nil {
 		return err
 	}
-	for path, content := range map[string][]byte{changed: source, overlay: mapping} {
-		if err := os.WriteFile(path, content, 0o600); err != nil {
-			return err
-		}
-	}
-	cmd := exec.Command("go", "build", "-overlay", overlay, "-ldflags=-s -w", "-o", filepath.Join(dir, "daemonfleet"), "./cmd/daemonfleet")
+	cmd := exec.Command("go", "build", "-overlay", overlay, "-ldflags=-s -w",
+		"-o", filepath.Join(dir, "daemonfleet"), "./cmd/daemonfleet")
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	return cmd.Run()
 }

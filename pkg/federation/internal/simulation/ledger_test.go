@@ -1,0 +1,133 @@
+package simulation
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
+)
+
+// ledger is what the rules know of one Propagation's rollouts and removals. Clusters are given by name.
+type ledger struct {
+	// trials are in order, and the last is under way.
+	trials []*trial
+	// departures has an entry for each cluster in which the host has lately asked for no copy.
+	departures map[string]departure
+	// unapproved holds when the departure began of each copy that was deleted without an approval.
+	unapproved []time.Time
+}
+
+// trial is one rollout of one revision.
+type trial struct {
+	revision string
+	// began is early by the time that the controller may have known of the revision before status did.
+	began, ended time.Time
+	completed    bool
+	// soaked names the waves that have had evidence for as long as their soak.
+	soaked sets.Set[string]
+	// admitted holds the clusters whose wave has had its turn, and advanced those that were then written.
+	admitted, advanced sets.Set[string]
+	// skipped holds those that were out of reach for a whole deadline, and failed those that status has called so.
+	skipped, failed sets.Set[string]
+}
+
+// departure is a time in which a cluster should have no copy.
+type departure struct {
+	since time.Time
+	// held is true once status has said so, and approved once a user has let the copy go.
+	held, approved bool
+}
+
+func newLedger() ledger {
+	return ledger{trials: []*trial{newTrial("", time.Time{})}, departures: map[string]departure{}}
+}
+
+func newTrial(revision string, began time.Time) *trial {
+	return &trial{
+		revision: revision, began: began, soaked: sets.New[string](), admitted: sets.New[string](),
+		advanced: sets.New[string](), skipped: sets.New[string](), failed: sets.New[string](),
+	}
+}
+
+func (l ledger) trial() *trial { return l.trials[len(l.trials)-1] }
+
+func (l ledger) clone() ledger {
+	t := *l.trial()
+	t.soaked, t.admitted, t.advanced = t.soaked.Clone(), t.admitted.Clone(), t.advanced.Clone()
+	t.skipped, t.failed = t.skipped.Clone(), t.failed.Clone()
+	return ledger{trials: []*trial{&t}, departures: maps.Clone(l.departures), unapproved: slices.Clone(l.unapproved)}
+}
+
+func (l ledger) approveRemoval(cluster string) {
+	if d, departed := l.departures[cluster]; departed {
+		d.approved = true
+		l.departures[cluster] = d
+	}
+}
+
+// followStatus starts a trial for a new revision or for a retry after a rollback, and follows the waves.
+func (w *world) followStatus(a *agent, next *v1alpha1.Propagation) {
+	before := w.propagation(a)
+	if t := a.ledger.trial(); t.revision != next.Status.Revision || (rolledBack(before) && !rolledBack(next)) {
+		t.ended = w.clock.now
+		a.ledger.trials = append(a.ledger.trials, newTrial(next.Status.Revision, w.hostTrouble.horizon(w.clock.now)))
+	}
+	a.ledger.trial().failed.Insert(failedClusters(next.Status)...)
+	w.followWaves(a, next.Status, goodBefore(before, next))
+}
+
+// followRollout follows each reconcile, since a soak may end without a write.
+func (w *world) followRollout(a *agent) {
+	if p := w.propagation(a); p != nil {
+		w.followWaves(a, p.Status, goodOf(p))
+	}
+}
+
+// goodBefore returns the last good revision as it was before next may have completed the newest.
+func goodBefore(before, next *v1alpha1.Propagation) string {
+	if good := goodOf(next); good == "" || good != next.Status.Revision || good == goodOf(before) {
+		return good
+	}
+	return next.Status.Rollout.PreviousGoodRevision
+}
+
+// noteStatus remembers a status that the rules have judged.
+func (w *world) noteStatus(a *agent, next *v1alpha1.Propagation) {
+	t, phase := a.ledger.trial(), phaseOf(next)
+	t.completed = t.completed || phase == v1alpha1.PhaseComplete
+	if phase != "" && goodBefore(w.propagation(a), next) != "" {
+		w.saw("a later rollout in phase " + string(phase))
+	}
+	for _, m := range w.members {
+		d, departed := a.ledger.departures[m.name]
+		// A hold that was decided before a brief return to the placement may end with that.
+		settled := next.DeletionTimestamp != nil || w.recent().always(func(s *hostState) bool { return s.braked(a, m) })
+		if departed && settled && w.present().braked(a, m) && slices.Contains(heldClusters(next.Status), m.name) {
+			w.saw("a held removal")
+			d.held = true
+			a.ledger.departures[m.name] = d
+		}
+	}
+}
+
+// followDepartures ends a departure only when the controller must have heard of the return.
+func (w *world) followDepartures() {
+	for _, a := range w.agents {
+		for _, m := range w.members {
+			d, departed := a.ledger.departures[m.name]
+			switch now := w.present(); {
+			case now.propagations[a.name] == nil:
+			case !departed && !now.wanted(a, m):
+				a.ledger.departures[m.name] = departure{since: w.clock.now}
+			case departed && w.recent().always(func(s *hostState) bool { return s.wanted(a, m) }):
+				delete(a.ledger.departures, m.name)
+			case d.held && !now.braked(a, m):
+				d.held = false
+				a.ledger.departures[m.name] = d
+			}
+		}
+	}
+}

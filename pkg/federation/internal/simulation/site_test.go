@@ -1,0 +1,106 @@
+package simulation
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"daemonfleet.io/daemonfleet/internal/kube"
+)
+
+// site is what has happened to one agent in one member.
+type site struct {
+	// revision and image are those of the controller's last write of the copy, or "" after it has let go.
+	revision, image string
+	// wroteAt is the time of that write.
+	wroteAt time.Time
+	// given holds every revision that the copy has had, and configs every value of its ConfigMaps.
+	given, configs sets.Set[string]
+	// equivalent holds the revisions that would have changed nothing here, since revision was written.
+	equivalent sets.Set[string]
+
+	// ran holds when each revision first had a ready pod.
+	ran map[string]time.Time
+	// lastRan holds when each last had one, except for running, which has one now.
+	lastRan map[string]time.Time
+	running string
+	// doubtful holds the revisions under which the cluster could end its turn with no ready pod.
+	doubtful sets.Set[string]
+	// pauseChanged is when the copy was last paused or resumed.
+	pauseChanged time.Time
+	// deletedBy is the connection through which the copy was last deleted.
+	deletedBy *connection
+}
+
+func newSite() *site {
+	return &site{
+		given: sets.New[string](), configs: sets.New[string](),
+		equivalent: sets.New[string](), doubtful: sets.New[string](),
+		ran: map[string]time.Time{}, lastRan: map[string]time.Time{},
+	}
+}
+
+// pausedSince reports whether a copy has been paused at some moment after a time.
+func (a *agent) pausedSince(m *member, t time.Time) bool {
+	return a.copyIn(m).paused() || a.sites[m].pauseChanged.After(t)
+}
+
+// noteWrite remembers a write that the rules have judged.
+func (w *world) noteWrite(x write) {
+	s, o := x.site, x.object()
+	drifted := x.before.value() == driftedValue || (isDaemonSet(x.before) && w.specOf(x.before).image() == driftedImage)
+	if x.after != nil && (drifted || (x.before == nil && x.setsCopy() && x.after.revision() == s.revision)) {
+		w.saw("a repair of drift")
+	}
+	if x.after != nil && o.Kind == kube.ConfigMaps.Kind {
+		s.configs.Insert(o.value())
+	}
+	switch {
+	case x.deletesCopy():
+		w.noteRemoval(x)
+		s.revision, s.image, s.deletedBy = "", "", x.member.connection()
+	case x.setsCopy():
+		if x.before != nil && !x.before.ours() {
+			w.saw("an adoption")
+		}
+		if w.advances(x) {
+			w.noteAdvance(x)
+		}
+		if s.revision != o.revision() {
+			s.revision, s.equivalent = o.revision(), sets.New[string]()
+			s.given.Insert(s.revision)
+		}
+		if x.changesSpec() {
+			s.image, s.wroteAt = w.specOf(o).image(), w.clock.now
+		}
+	case x.isCopy():
+		w.saw("an orphaned copy")
+		s.revision, s.image = "", ""
+	case isDaemonSet(o):
+		w.saw("a prewarm")
+	}
+}
+
+// followPods notes which revisions run in a member. It follows every change of a DaemonSet, pod or node.
+func (w *world) followPods(m *member) {
+	for _, a := range w.agents {
+		s, running := a.sites[m], ""
+		if o := a.copyIn(m); o.ours() {
+			spec := w.specOf(o)
+			current := func(p *pod) bool { return p.available() && p.spec.hash == spec.hash }
+			if slices.ContainsFunc(m.daemonSet(o.Metadata.UID).pods, current) {
+				running = o.revision()
+			}
+			if m.hasDeadNode() || spec.onDelete() || !slices.ContainsFunc(m.nodes, spec.selects) {
+				s.doubtful.Insert(o.revision())
+			}
+		}
+		if running != s.running {
+			s.lastRan[s.running], s.running = w.clock.now, running
+		}
+		if running != "" && s.ran[running].IsZero() {
+			s.ran[running] = w.clock.now
+		}
+	}
+}

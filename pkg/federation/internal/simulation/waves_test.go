@@ -1,0 +1,184 @@
+package simulation
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
+)
+
+// view is one Propagation and one set of clusters that the controller may have seen together.
+// Their watches lag independently, so the two need not have been stored at the same time.
+type view struct {
+	agent       *agent
+	propagation *v1alpha1.Propagation
+	clusters    map[string]*registration
+	// good is the last good revision, and failed names the clusters that status calls so.
+	good   string
+	failed []string
+}
+
+// views returns those with waves.
+func (w *world) views(a *agent, status v1alpha1.PropagationStatus, good string) (all []view) {
+	var propagations []*v1alpha1.Propagation
+	var clusters []map[string]*registration
+	for _, s := range w.recent() {
+		p := s.propagations[a.name]
+		same := func(q *v1alpha1.Propagation) bool {
+			return q.UID == p.UID && q.Generation == p.Generation && maps.Equal(q.Annotations, p.Annotations)
+		}
+		if p != nil && hasWaves(p) && !slices.ContainsFunc(propagations, same) {
+			propagations = append(propagations, p)
+		}
+		if len(clusters) == 0 || !maps.Equal(clusters[len(clusters)-1], s.clusters) {
+			clusters = append(clusters, s.clusters)
+		}
+	}
+	for _, p := range propagations {
+		for _, c := range clusters {
+			all = append(all, view{agent: a, propagation: p, clusters: c, good: good, failed: failedClusters(status)})
+		}
+	}
+	return all
+}
+
+// wave is a wave with its placed members.
+type wave struct {
+	spec    v1alpha1.Wave
+	members []*member
+	// changing are those to which the revision gives something else than the last good one does.
+	changing []*member
+}
+
+// waves ends with the wave of the remaining clusters.
+func (w *world) waves(v view) []wave {
+	specs := v.propagation.Spec.Rollout.Waves
+	waves := make([]wave, len(specs)+1)
+	for i, spec := range specs {
+		waves[i].spec = spec
+	}
+	waves[len(specs)].spec.Name = v1alpha1.RemainingWave
+	for _, m := range w.members {
+		r := v.clusters[m.name]
+		if !places(v.propagation, m.name, r) {
+			continue
+		}
+		in := &waves[slices.IndexFunc(waves, func(candidate wave) bool {
+			return candidate.spec.ClusterSelector == nil || matches(candidate.spec.ClusterSelector, r.labels)
+		})]
+		in.members = append(in.members, m)
+		if !v.agent.alike(v.agent.ledger.trial().revision, v.good, r.labels) {
+			in.changing = append(in.changing, m)
+		}
+	}
+	return waves
+}
+
+// followWaves admits each cluster whose turn has come in some view. That is never taken back, since a
+// cluster that has started may be written much later.
+func (w *world) followWaves(a *agent, status v1alpha1.PropagationStatus, good string) {
+	t := a.ledger.trial()
+	for _, m := range w.members {
+		s := a.sites[m]
+		unchanged := func(labels map[string]string) bool { return a.alike(t.revision, s.revision, labels) }
+		if s.revision != t.revision && w.recent().everLabelled(m, unchanged) {
+			s.equivalent.Insert(t.revision)
+		}
+	}
+	if t.completed {
+		return
+	}
+	for _, v := range w.views(a, status, good) {
+		open := true
+		for _, current := range w.waves(v) {
+			w.followWave(v, current, open)
+			open = open && w.passed(v, current)
+		}
+	}
+}
+
+func (w *world) followWave(v view, current wave, open bool) {
+	t, annotations := v.agent.ledger.trial(), v.propagation.Annotations
+	promoted := annotations[v1alpha1.AnnotationPromoted] == t.revision
+	approved := !current.spec.RequireApproval || promoted ||
+		strings.Contains(annotations[v1alpha1.AnnotationApprovedWaves], t.revision+"/"+current.spec.Name)
+	var soak time.Duration
+	if current.spec.Soak != nil && !promoted {
+		soak = current.spec.Soak.Duration
+	}
+	for _, m := range current.members {
+		if open && approved {
+			t.admitted.Insert(m.name)
+		}
+		if w.evidence(v, m, soak) {
+			t.soaked.Insert(current.spec.Name)
+		}
+		deadline := v.propagation.Spec.Rollout.ProgressDeadline.Duration
+		if m.trouble.covers(w.clock.now) && w.clock.Since(m.trouble.from) >= deadline {
+			t.skipped.Insert(m.name)
+		}
+	}
+}
+
+// evidence reports whether a member first ran the revision a soak ago, and still does for all the controller can know.
+func (w *world) evidence(v view, m *member, soak time.Duration) bool {
+	s, old, still := v.agent.sites[m], false, false
+	for revision, first := range s.ran {
+		if v.agent.alike(revision, v.agent.ledger.trial().revision, v.clusters[m.name].labels) {
+			old = old || w.clock.Since(first) >= soak
+			still = still || revision == s.running || s.lastRan[revision].After(m.trouble.horizon(w.clock.now))
+		}
+	}
+	return old && still
+}
+
+// passed reports whether the waves after this one may start.
+func (w *world) passed(v view, current wave) bool {
+	if len(current.changing) == 0 {
+		return exemptWaveWithoutChanges
+	}
+	return v.agent.ledger.trial().soaked.Has(current.spec.Name) && w.finished(v, current)
+}
+
+// finished reports whether a wave has nothing more to wait for in any of its clusters, and few enough have failed.
+func (w *world) finished(v view, current wave) bool {
+	a, t, failed := v.agent, v.agent.ledger.trial(), 0
+	for _, m := range current.changing {
+		paused := v.clusters[m.name].annotations[annotationPaused] != "" ||
+			a.pausedSince(m, m.trouble.horizon(w.clock.now))
+		switch {
+		case slices.Contains(v.failed, m.name):
+			failed++
+		case a.hadItsTurn(m, v.clusters[m.name].labels):
+		case t.admitted.Has(m.name) && (paused || t.skipped.Has(m.name)):
+		case paused && a.alike(t.revision, a.sites[m].revision, v.clusters[m.name].labels):
+		default:
+			return false
+		}
+	}
+	return failed <= scaled(current.spec.MaxFailedClusters, len(current.members), false)
+}
+
+// hadItsTurn reports whether a member has run the revision under trial, or has got as far with it as it can.
+func (a *agent) hadItsTurn(m *member, labels map[string]string) bool {
+	s := a.sites[m]
+	for revision := range s.given {
+		if (!s.ran[revision].IsZero() || s.doubtful.Has(revision)) &&
+			a.alike(revision, a.ledger.trial().revision, labels) {
+			return true
+		}
+	}
+	return false
+}
+
+// scaled takes nil for 0.
+func scaled(limit *intstr.IntOrString, total int, roundUp bool) int {
+	if limit == nil {
+		return 0
+	}
+	return must(intstr.GetScaledValueFromIntOrPercent(limit, total, roundUp))
+}

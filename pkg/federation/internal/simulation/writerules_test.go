@@ -1,0 +1,124 @@
+package simulation
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
+)
+
+func (x write) changesSpec() bool {
+	return x.before == nil || !bytes.Equal(x.before.Spec, x.after.Spec)
+}
+
+func (x write) changesContent() bool {
+	return x.after == nil || x.changesSpec() || !bytes.Equal(x.before.Rest, x.after.Rest)
+}
+
+// foreignUntouched allows only adoption, which takes no Secret and nothing of another fleet's.
+func foreignUntouched(w *world, x write) error {
+	if x.before == nil || x.before.ours() {
+		return nil
+	}
+	adopts := func(p *v1alpha1.Propagation) bool { return p.Spec.ConflictPolicy == v1alpha1.ConflictAdopt }
+	adoptable := x.before.annotation(v1alpha1.AnnotationFleet) == "" && x.before.Kind != kube.Secrets.Kind
+	if !adoptable || !x.after.ours() || !w.recent().everHad(x.agent, adopts) {
+		return fmt.Errorf("%s in %s is not ours", w.describe(x.before), x.member.name)
+	}
+	return nil
+}
+
+func pausedUntouched(w *world, x write) error {
+	m, recent := x.member, w.recent()
+	switch {
+	case x.before.paused():
+		return fmt.Errorf("%s in %s is paused", x.before.ref(), m.name)
+	case recent.always(func(s *hostState) bool { return s.paused(m) || s.clusters[m.name] == nil }):
+		return fmt.Errorf("%s is paused or not registered", m.name)
+	case recent.alwaysHad(x.agent, func(p *v1alpha1.Propagation) bool { return p.Spec.Suspend }):
+		return fmt.Errorf("%s is suspended", x.agent.name)
+	}
+	for _, a := range w.agents {
+		known := a.copyIn(m).paused() && a.copyIn(m).managed() &&
+			a.sites[m].pauseChanged.Before(m.trouble.horizon(w.clock.now))
+		if known && (a == x.agent || (x.before.ownedBy(a) && x.changesContent())) {
+			return fmt.Errorf("%s in %s serves the paused copy of %s", x.object().ref(), m.name, a.name)
+		}
+	}
+	return nil
+}
+
+func nothingWrittenAtRest(w *world, x write) error {
+	if w.resting {
+		return fmt.Errorf("a restart at rest wrote %s in %s", x.object().ref(), x.member.name)
+	}
+	return nil
+}
+
+// copyIsItsRevision requires that a copy is written with the content of the revision that it is marked with.
+func copyIsItsRevision(w *world, x write) error {
+	revision := x.agent.revisions[x.after.revision()]
+	if !x.setsCopy() || !x.changesSpec() || revision == nil {
+		return nil
+	}
+	got := contentOf(w.specOf(x.after).pod)
+	fits := w.recent().everLabelled(x.member, func(labels map[string]string) bool {
+		want := revision.source.render(labels)
+		if w.recent().everHad(x.agent, ignoresImage) {
+			want.image = got.image
+		}
+		want.config = ""
+		return got == want
+	})
+	if !fits {
+		return fmt.Errorf("%s got %+v as revision %s, which has %+v",
+			x.member.name, got, x.after.revision(), revision.source.base)
+	}
+	return nil
+}
+
+// alwaysDiscovers is false if a user has ever taken an agent's dependencies into their own hands.
+func (w *world) alwaysDiscovers(a *agent) bool {
+	return !states(w.timeline).everHad(a, func(p *v1alpha1.Propagation) bool { return !discovers(p) })
+}
+
+func dependencyFirst(w *world, x write) error {
+	if !x.setsCopy() || !x.changesSpec() || x.after.revision() == x.site.revision || !w.alwaysDiscovers(x.agent) {
+		return nil
+	}
+	m := x.member
+	for _, ref := range w.specOf(x.after).needs(x.agent.copyRef.Namespace) {
+		if m.server.objects[ref] == nil && !m.tampered[ref].After(m.trouble.horizon(w.clock.now)) {
+			return fmt.Errorf("%s got revision %s before %s", m.name, x.after.revision(), ref)
+		}
+	}
+	return nil
+}
+
+// dependencyKeptInUse keeps what an agent's DaemonSet refers to, or one of its pods on a working node.
+func dependencyKeptInUse(w *world, x write) error {
+	if x.after != nil || isDaemonSet(x.before) || x.before.Kind == kube.Pods.Kind {
+		return nil
+	}
+	w.saw("a dependency removed")
+	m, ref := x.member, x.before.ref()
+	_, tampered := m.tampered[ref]
+	for _, d := range m.daemonSets {
+		i := slices.IndexFunc(w.agents, func(a *agent) bool { return a.copyRef == d.ref })
+		if i < 0 || !w.alwaysDiscovers(w.agents[i]) || exemptForgottenDrain(w.agents[i], d) {
+			continue
+		}
+		// A user who replaces or deletes an object takes the claims on it away.
+		if _, changed := m.tampered[d.ref]; changed || (tampered && !x.before.ownedBy(w.agents[i])) {
+			continue
+		}
+		uses := func(spec *daemonSetSpec) bool { return slices.Contains(spec.needs(d.ref.Namespace), ref) }
+		runs := func(p *pod) bool { return uses(p.spec) && m.node(p.seen.Node).Ready }
+		if (d.object != nil && uses(w.specOf(d.object))) || slices.ContainsFunc(d.pods, runs) {
+			return fmt.Errorf("%s was deleted in %s while %s uses it", ref, m.name, d.ref)
+		}
+	}
+	return nil
+}
