@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 )
@@ -63,4 +64,10 @@ func DecodeFields(data []byte) (fields map[string]any, err error) {
 		return nil, errNotAnObject
 	}
 	return fields, nil
+}
+
+// EncodeFields returns the JSON of such a tree, for a request.
+func EncodeFields(tree map[string]any) ([]byte, error) {
+	return json.Marshal(tree, json.Deterministic(true), jsontext.AllowInvalidUTF8(true),
+		json.FormatNilMapAsNull(true), json.FormatNilSliceAsNull(true))
 }

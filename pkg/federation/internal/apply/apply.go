@@ -82,16 +82,20 @@ func describe(step plan.Step, err error) error {
 
 func (w Writer) send(ctx context.Context, res kube.Resource, step plan.Step, dryRun bool) (reply *kube.Object, err error) {
 	ref, options := step.Ref, kube.WriteOptions{DryRun: dryRun}
+	body, err := kube.EncodeFields(step.Body)
+	if err != nil {
+		return nil, err
+	}
 	switch step.Op {
 	case plan.Create:
-		reply, err = w.Client.Create(ctx, res, ref.Namespace, digest.JSON(step.Body), options)
+		reply, err = w.Client.Create(ctx, res, ref.Namespace, body, options)
 	case plan.Delete:
 		err = w.Client.Delete(ctx, res, ref.Namespace, ref.Name, metav1.DeleteOptions{
 			Preconditions:     &metav1.Preconditions{UID: &step.Live.UID, ResourceVersion: &step.Live.ResourceVersion},
 			PropagationPolicy: ptr.To(metav1.DeletePropagationBackground),
 		})
 	default:
-		reply, err = w.Client.Update(ctx, res, ref.Namespace, ref.Name, digest.JSON(step.Body), options)
+		reply, err = w.Client.Update(ctx, res, ref.Namespace, ref.Name, body, options)
 	}
 	if !dryRun {
 		w.Wrote(step.Op, ref, reply, err)

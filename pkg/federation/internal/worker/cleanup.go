@@ -63,7 +63,7 @@ func (a *syncAttempt) releaseUnneeded(ctx context.Context) error {
 		return err
 	}
 	state, unneeded := member.Unneeded(a.snapshot(), owned, a.config.RemovalGrace)
-	a.state.decided = state
+	a.known.State = state
 	for _, cached := range unneeded {
 		object, err := a.member.Objects.Get(ctx, dependency.RefOf(cached), true)
 		if err == nil {

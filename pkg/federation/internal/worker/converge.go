@@ -17,7 +17,7 @@ import (
 )
 
 // converge moves the cluster to its goal or, while it cannot, keeps its own bundle intact. Then it judges the copies.
-func (a *syncAttempt) converge(ctx context.Context, decision member.Decision) error {
+func (a *syncAttempt) converge(ctx context.Context, decision *member.Decision) error {
 	err := decision.Err
 	if decision.Goal != nil {
 		err = a.reach(ctx, decision.Goal, decision.Mode)
@@ -28,7 +28,7 @@ func (a *syncAttempt) converge(ctx context.Context, decision member.Decision) er
 			err = repairErr
 		}
 	}
-	a.state.decided = member.Converged(a.snapshot())
+	a.known.State = member.Converged(a.snapshot())
 	if !errors.Is(err, apply.ErrStale) {
 		a.judge(ctx)
 	}
@@ -36,13 +36,13 @@ func (a *syncAttempt) converge(ctx context.Context, decision member.Decision) er
 }
 
 func (a *syncAttempt) reach(ctx context.Context, goal *render.Bundle, mode plan.Mode) error {
-	before := a.snapshot()
+	before := a.known.Copies
 	if pulled, err := a.prewarm(ctx, goal, mode); !pulled {
 		return err
 	}
 	err := a.deliver(ctx, goal, mode)
-	if after := a.snapshot(); member.Arrived(before, after) {
-		a.config.Metrics.Latency.Observe(after.Now.Sub(after.Assignment.Since).Seconds())
+	if member.Arrived(before, a.snapshot()) {
+		a.config.Metrics.Latency.Observe(a.known.Now.Sub(a.known.Assignment.Since).Seconds())
 	}
 	return member.Explain(goal, err)
 }
@@ -54,8 +54,8 @@ func (a *syncAttempt) deliver(ctx context.Context, bundle *render.Bundle, mode p
 		return err
 	}
 
-	state, writes, err := member.DecideWrites(a.snapshot(), delivery)
-	a.state.decided = state
+	var writes member.Writes
+	a.known.State, writes, err = member.DecideWrites(a.snapshot(), delivery)
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func (a *syncAttempt) deliver(ctx context.Context, bundle *render.Bundle, mode p
 	if err := a.execute(ctx, writes); err != nil {
 		return err
 	}
-	a.state.decided = member.Delivered(a.snapshot(), delivery, writes)
+	a.known.State = member.Delivered(a.snapshot(), delivery, writes)
 	return nil
 }
 
@@ -119,7 +119,7 @@ func (a *syncAttempt) prewarm(ctx context.Context, bundle *render.Bundle, mode p
 	if len(pullers) == 0 {
 		return err == nil, err
 	}
-	if err := a.deliver(ctx, bundle, plan.Prepare); err != nil || a.state.decided.Blocked() {
+	if err := a.deliver(ctx, bundle, plan.Prepare); err != nil || a.known.State.Blocked() {
 		return false, err
 	}
 	var verdicts []health.Verdict
@@ -130,7 +130,7 @@ func (a *syncAttempt) prewarm(ctx context.Context, bundle *render.Bundle, mode p
 		}
 		verdicts = append(verdicts, a.check(ctx, live, member.PullerPolicy(a.snapshot())))
 	}
-	a.state.decided, pulled = member.Pulled(a.snapshot(), verdicts)
+	a.known.State, pulled = member.Pulled(a.snapshot(), verdicts)
 	return pulled, nil
 }
 

@@ -25,7 +25,7 @@ func (a *syncAttempt) judge(ctx context.Context) {
 			a.state.forget(a.member.Nodes, c.Ref.Key())
 		}
 	}
-	a.state.decided = member.Judged(a.snapshot(), verdicts)
+	a.known.State = member.Judged(a.snapshot(), verdicts)
 }
 
 // check judges one DaemonSet, and deletes the pods that its podOrder replaces next.

@@ -12,7 +12,7 @@ import (
 
 // remove deletes or orphans everything of the Propagation's in the cluster: first
 // the DaemonSets, and the dependencies once the pods have shut down.
-func (a *syncAttempt) remove(ctx context.Context, decision member.Decision) error {
+func (a *syncAttempt) remove(ctx context.Context, decision *member.Decision) error {
 	a.state.stopWatching(a.member.Nodes)
 	if decision.Err != nil {
 		return decision.Err
@@ -26,14 +26,14 @@ func (a *syncAttempt) remove(ctx context.Context, decision member.Decision) erro
 		}
 	}
 	state, pods := member.CopiesReleased(a.snapshot())
-	a.state.decided = state
+	a.known.State = state
 	owned, err := a.member.Objects.LiveDependencies(ctx, a.known.Owner, a.known.Assignment.Inputs.Kinds)
 	if err != nil {
 		return err
 	}
 	if len(owned) > 0 {
 		if draining, err := a.anyMatch(ctx, pods); draining || err != nil {
-			a.state.decided = member.Draining(a.snapshot())
+			a.known.State = member.Draining(a.snapshot())
 			return err
 		}
 	}
@@ -42,7 +42,7 @@ func (a *syncAttempt) remove(ctx context.Context, decision member.Decision) erro
 			return err
 		}
 	}
-	a.state.decided = a.state.decided.Removed()
+	a.known.State = a.known.State.Removed()
 	return nil
 }
 

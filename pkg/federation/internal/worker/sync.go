@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/apply"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/health"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/member"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
@@ -39,22 +38,23 @@ type syncAttempt struct {
 	config *Config
 	member *Member
 	state  *copyState
-	// known is the snapshot, apart from the time and from the state.
+	// known is brought up to date by each read, decision and write.
 	known member.Snapshot
 }
 
-func (w *Worker) sync(ctx context.Context, state *copyState, assigned assignment.Assignment, changed bool) (err error) {
+func (w *Worker) sync(ctx context.Context, state *copyState, work registration) (err error) {
+	a := syncAttempt{config: &w.config, member: &w.member, state: state}
+	a.known.Owner, a.known.Assignment, a.known.State = state.owner, *work.assigned, state.decided
+	a.known.DependencyChanged = work.dependencyChanged
 	for n := range maxAttempts {
-		state.decided = state.decided.Begin(assigned.Directive)
-		attempt := syncAttempt{config: &w.config, member: &w.member, state: state, known: member.Snapshot{
-			Owner: state.owner, Assignment: assigned, DependencyChanged: changed, Retry: n > 0,
-		}}
-		err = attempt.run(ctx)
+		a.known.Retry, a.known.Copies = n > 0, nil
+		a.known.State = a.known.State.Begin(work.assigned.Directive)
+		err = a.run(ctx)
 		if !errors.Is(err, apply.ErrStale) {
 			break
 		}
 	}
-	state.decided = state.decided.Finish(err, w.config.Clock.Now())
+	state.decided = a.known.State.Finish(err, w.config.Clock.Now())
 	return err
 }
 
@@ -65,11 +65,11 @@ func (a *syncAttempt) run(ctx context.Context) error {
 	}
 
 	decision := member.Decide(a.snapshot())
-	a.state.decided = decision.State
+	a.known.State = decision.State
 
 	switch decision.Action {
 	case member.Remove:
-		return a.remove(ctx, decision)
+		return a.remove(ctx, &decision)
 	case member.JudgeBase:
 		a.judge(ctx)
 		return nil
@@ -77,7 +77,7 @@ func (a *syncAttempt) run(ctx context.Context) error {
 		a.state.stopWatching(a.member.Nodes)
 		return nil
 	case member.Converge:
-		if err := a.converge(ctx, decision); err != nil {
+		if err := a.converge(ctx, &decision); err != nil {
 			return err
 		}
 	case member.Judge:
@@ -86,10 +86,9 @@ func (a *syncAttempt) run(ctx context.Context) error {
 	return a.cleanUp(ctx)
 }
 
-func (a *syncAttempt) snapshot() member.Snapshot {
-	snapshot := a.known
-	snapshot.Now, snapshot.State = a.config.Clock.Now(), a.state.decided
-	return snapshot
+func (a *syncAttempt) snapshot() *member.Snapshot {
+	a.known.Now = a.config.Clock.Now()
+	return &a.known
 }
 
 func (a *syncAttempt) gatherCopies(ctx context.Context) error {
@@ -100,7 +99,7 @@ func (a *syncAttempt) gatherCopies(ctx context.Context) error {
 	// A removal cannot be taken back, so it trusts no cache.
 	live := a.known.Retry || assigned.Directive.Remove != ""
 	for _, ref := range assigned.Inputs.DaemonSets {
-		if !live && a.state.decided.Unchecked() && a.member.Objects.Free(ctx, ref.Key()) {
+		if !live && a.known.State.Unchecked() && a.member.Objects.Free(ctx, ref.Key()) {
 			a.known.Copies = append(a.known.Copies, member.Copy{Ref: ref})
 			continue
 		}
@@ -116,7 +115,7 @@ func (a *syncAttempt) gatherCopies(ctx context.Context) error {
 // write makes the steps in order, until one fails.
 func (a *syncAttempt) write(ctx context.Context, steps ...plan.Step) error {
 	for _, step := range steps {
-		a.state.decided = a.state.decided.Sending(step)
+		a.known.State = a.known.State.Sending(step)
 		reply, err := a.state.writer.Do(ctx, step)
 		if err != nil {
 			return err

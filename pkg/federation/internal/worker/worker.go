@@ -160,11 +160,11 @@ func (w *Worker) Sync(ctx context.Context, key types.NamespacedName) error {
 	if state == nil {
 		return nil
 	}
-	err := w.sync(ctx, state, *work.assigned, work.dependencyChanged)
+	err := w.sync(ctx, state, work)
 	if ctx.Err() != nil {
 		return nil
 	}
-	if seen := state.decided.Observation(); work.observed == nil || seen != *work.observed {
+	if seen := state.decided.Observation(); work.observed == nil || *seen != *work.observed {
 		if why := seen.Cause; !why.None() && (work.observed == nil || why != work.observed.Cause) {
 			glog.Warningf("Propagation %s in cluster %s: %s: %q", key, w.member.Name, why.Reason, why.Message)
 		}
@@ -197,10 +197,10 @@ func (w *Worker) take(key types.NamespacedName) (registration, *copyState) {
 }
 
 // publish drops an observation whose registration ended during the sync.
-func (w *Worker) publish(key types.NamespacedName, seen assignment.Observation) {
+func (w *Worker) publish(key types.NamespacedName, seen *assignment.Observation) {
 	w.mu.Lock()
 	if r := w.registrations[key]; r != nil && !r.fresh {
-		r.observed = &seen
+		r.observed = seen
 	}
 	w.mu.Unlock()
 	w.config.Host.Observed(key)

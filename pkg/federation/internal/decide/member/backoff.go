@@ -40,22 +40,21 @@ func (b repairBackoff) next(now time.Time) (repairBackoff, time.Duration) {
 	return repairBackoff{repairs: b.repairs + 1, last: now}, 0
 }
 
-// slowRepairs reports whether steps that only repair must wait.
-func slowRepairs(s Snapshot, steps []plan.Step) (State, bool) {
-	state := s.State
+// slowRepairs reports whether steps that only repair must wait, and records that.
+func (s *State) slowRepairs(in *Snapshot, steps []plan.Step) bool {
 	repairs := slices.ContainsFunc(steps, func(step plan.Step) bool { return step.Repair })
 	changes := slices.ContainsFunc(steps, func(step plan.Step) bool { return !step.Repair && step.Op != plan.Mark })
 	// An attempt that lost a race is still the same repair.
-	sameRepair := s.Retry && !state.backoff.waiting && s.Now.Sub(state.backoff.last) < time.Second
+	sameRepair := in.Retry && !s.backoff.waiting && in.Now.Sub(s.backoff.last) < time.Second
 	if !repairs || changes || sameRepair {
-		return state, false
+		return false
 	}
 	var wait time.Duration
-	state.backoff, wait = state.backoff.next(s.Now)
+	s.backoff, wait = s.backoff.next(in.Now)
 	if wait > 0 {
-		state.replanAt = sooner(state.replanAt, s.Now.Add(wait))
-		state.observed.Cause = cause.New(v1alpha1.ReasonContested, "something in this cluster keeps changing %s back, "+
+		s.replanAt = sooner(s.replanAt, in.Now.Add(wait))
+		s.observed.Cause = cause.New(v1alpha1.ReasonContested, "something in this cluster keeps changing %s back, "+
 			"so repairs are slowed down; stop it, or list its fields in ignoreFields", steps[0].Ref)
 	}
-	return state, wait > 0
+	return wait > 0
 }

@@ -55,7 +55,8 @@ func TestWhichWritesAreSlowedAfterTenRepairs(t *testing.T) {
 		for _, apply := range tc.changes {
 			apply(s)
 		}
-		state, slowed := slowRepairs(s.read(), tc.steps)
+		state := s.state()
+		slowed := state.slowRepairs(s.read(), tc.steps)
 		equal(t, name, slowed, tc.want)
 		equal(t, name+": repairs counted", state.backoff.repairs, 10)
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // goal returns the bundle that the directive moves the cluster to, or nil if it stays.
-func goal(s Snapshot) (*render.Bundle, plan.Mode, error) {
+func goal(s *Snapshot) (*render.Bundle, plan.Mode, error) {
 	directive, revisions := s.Assignment.Directive, s.Assignment.Inputs.Revisions
 	switch directive.Move {
 	case rollout.Advance:
@@ -38,7 +38,7 @@ func goal(s Snapshot) (*render.Bundle, plan.Mode, error) {
 
 // Fallback returns the bundle to keep intact in a cluster that has no goal or did not reach
 // it, or nil. err is how the way to the goal ended. A passing error is simply tried again.
-func Fallback(s Snapshot, goal *render.Bundle, err error) *render.Bundle {
+func Fallback(s *Snapshot, goal *render.Bundle, err error) *render.Bundle {
 	_, why := s.State.forbidden.classify(err, s.Now)
 	// A DaemonSet that is not ours is no fallback: it waits for its wave, or is a conflict.
 	foreign := s.main().Object != nil && !s.main().Ours()
@@ -53,7 +53,7 @@ func Fallback(s Snapshot, goal *render.Bundle, err error) *render.Bundle {
 // The copy's revision mark is old where later revisions changed nothing, and State.Installed is
 // old after a crash, so the one that renders to the copy's digest is right. If neither
 // does, the cluster's labels have changed.
-func ownBundle(s Snapshot) *render.Bundle {
+func ownBundle(s *Snapshot) *render.Bundle {
 	installed, main := s.State.Installed.Revision(), s.main()
 	remembered, marked := s.bundle(installed), s.bundle(main.Marks.Revision)
 	switch {
@@ -68,7 +68,7 @@ func ownBundle(s Snapshot) *render.Bundle {
 }
 
 // Converged records the copies as the writes of a sync have left them.
-func Converged(s Snapshot) State {
+func Converged(s *Snapshot) State {
 	state, main := s.State, s.main()
 	state.planned = s.Copies
 	state.observed.Digest, state.observed.Adopted = main.Marks.Record.Bundle, main.Marks.Record.Adopted

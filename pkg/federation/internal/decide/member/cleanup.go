@@ -8,7 +8,6 @@ import (
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/digest"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/health"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/nodestate"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
@@ -26,7 +25,7 @@ type CleanUp struct {
 }
 
 // DecideCleanUp follows the verdict on the copies.
-func DecideCleanUp(s Snapshot) CleanUp {
+func DecideCleanUp(s *Snapshot) CleanUp {
 	if !s.mayWrite() {
 		return CleanUp{}
 	}
@@ -41,13 +40,13 @@ func DecideCleanUp(s Snapshot) CleanUp {
 	return CleanUp{
 		Pullers:      !pulling,
 		Excused:      healthy && s.excused() != nil && s.onGood(),
-		Dependencies: moved && seen.Health.NoOldPods && s.State.sweptFor != sweepKey(s),
+		Dependencies: moved && seen.Health.NoOldPods && !needsOf(s).equal(s.State.swept),
 	}
 }
 
 // ClearExcused gives the next change a clean slate, once every node that the last one was blamed for
 // is Ready again. A verdict cannot tell that, since a lost node is tainted out of the DaemonSet's status.
-func ClearExcused(s Snapshot, nodes []*nodestate.Node) (steps []plan.Step, err error) {
+func ClearExcused(s *Snapshot, nodes []*nodestate.Node) (steps []plan.Step, err error) {
 	if !sets.New(s.excused().Nodes...).HasAll(notReady(nodes)...) {
 		return nil, nil
 	}
@@ -65,11 +64,13 @@ func ClearExcused(s Snapshot, nodes []*nodestate.Node) (steps []plan.Step, err e
 }
 
 // Unneeded returns the owned dependencies that can go now, in the order to release them.
-func Unneeded(s Snapshot, owned []*kube.Object, grace time.Duration) (State, []*kube.Object) {
-	state, needed := s.State, neededDependencies(s)
+func Unneeded(s *Snapshot, owned []*kube.Object, grace time.Duration) (State, []*kube.Object) {
+	state, needed := s.State, needsOf(s)
 	unneeded := slices.DeleteFunc(ReleaseOrder(owned), func(o *kube.Object) bool {
 		// The API version is ignored, since one object may be served under several.
-		return slices.ContainsFunc(needed, func(r dependency.Ref) bool { return r.Kind == o.Kind && r.Key() == o.Key() })
+		return slices.ContainsFunc(needed.objects, func(r dependency.Ref) bool {
+			return r.Kind == o.Kind && r.Key() == o.Key()
+		})
 	})
 	// A manifest is deleted or replaced one object at a time. Without the grace, the agent
 	// would lose its bindings everywhere in the moment before the brake holds its DaemonSet.
@@ -77,28 +78,37 @@ func Unneeded(s Snapshot, owned []*kube.Object, grace time.Duration) (State, []*
 		state.wakeAt = sooner(state.wakeAt, due)
 		return state, nil
 	}
-	state.sweptFor = sweepKey(s)
+	state.swept = &needed
 	return state, unneeded
 }
 
-// neededDependencies names those of the revisions that the cluster has, or may return to.
-func neededDependencies(s Snapshot) (needed []dependency.Ref) {
+// needs is all that decides whether a dependency is unneeded, apart from the object itself.
+type needs struct {
+	// objects are those of the revisions that the cluster has, or may return to.
+	objects []dependency.Ref
+	kinds   []dependency.Ref
+}
+
+func needsOf(s *Snapshot) needs {
+	n := needs{kinds: s.Assignment.Inputs.Kinds}
 	revisions := []string{s.State.Installed.Revision(), s.Assignment.Directive.Good}
 	if !s.onGood() {
 		revisions = append(revisions, s.State.observed.Adopted)
 	}
 	for _, name := range revisions {
-		if bundle := s.bundle(name); bundle != nil {
-			for _, d := range bundle.Dependencies {
-				needed = append(needed, d.Ref)
+		bundle := s.bundle(name)
+		if bundle == nil {
+			continue
+		}
+		for _, d := range bundle.Dependencies {
+			if !slices.Contains(n.objects, d.Ref) {
+				n.objects = append(n.objects, d.Ref)
 			}
 		}
 	}
-	slices.SortFunc(needed, dependency.Compare)
-	return slices.Compact(needed)
+	return n
 }
 
-// sweepKey changes whenever a dependency may have become unneeded without changing itself.
-func sweepKey(s Snapshot) string {
-	return digest.Of(append(neededDependencies(s), s.Assignment.Inputs.Kinds...))
+func (n needs) equal(other *needs) bool {
+	return other != nil && slices.Equal(n.objects, other.objects) && slices.Equal(n.kinds, other.kinds)
 }

@@ -130,7 +130,7 @@ func TestUnneeded(t *testing.T) {
 			}
 			equal(t, "unneeded", strings.Join(names, " "), tc.want)
 			equal(t, "wake", delay(state.Wake()), tc.wake)
-			equal(t, "swept", state.sweptFor != "", tc.wake == 0)
+			equal(t, "swept", state.swept != nil, tc.wake == 0)
 		})
 	}
 }

@@ -133,12 +133,12 @@ func (s *scene) directive() *assignment.Directive { return &s.snapshot.Assignmen
 func (s *scene) state() *State                    { return &s.snapshot.State }
 
 // read returns the snapshot with the copies as they are now.
-func (s *scene) read() Snapshot {
+func (s *scene) read() *Snapshot {
 	snapshot := s.snapshot
 	for _, ref := range snapshot.Assignment.Inputs.DaemonSets {
 		snapshot.Copies = append(snapshot.Copies, NewCopy(owner, ref, s.objects[ref]))
 	}
-	return snapshot
+	return &snapshot
 }
 
 func (s *scene) delivery(bundle *render.Bundle, mode plan.Mode) Delivery {

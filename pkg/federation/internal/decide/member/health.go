@@ -9,7 +9,7 @@ import (
 )
 
 // HealthPolicy says how strictly to judge the copies, or the base on the host.
-func HealthPolicy(s Snapshot) health.Policy {
+func HealthPolicy(s *Snapshot) health.Policy {
 	directive := s.Assignment.Directive
 	if s.Assignment.Base != nil {
 		return health.Policy{Proven: directive.Good == directive.Newest}
@@ -28,7 +28,7 @@ func HealthPolicy(s Snapshot) health.Policy {
 }
 
 // excused returns the copy's excused nodes, unless a later revision has become the good one.
-func (s Snapshot) excused() *drift.Excused {
+func (s *Snapshot) excused() *drift.Excused {
 	excused := s.main().Marks.Record.Excused
 	if excused == nil || excused.Revision != s.Assignment.Directive.Good || s.Assignment.Inputs.Rollout == nil {
 		return nil
@@ -37,13 +37,14 @@ func (s Snapshot) excused() *drift.Excused {
 }
 
 // Judged records the verdicts on the DaemonSets that are ours.
-func Judged(s Snapshot, verdicts []health.Verdict) State {
-	s.State.observed.Health, s.State.wakeAt = combine(s, verdicts)
-	return s.State
+func Judged(s *Snapshot, verdicts []health.Verdict) State {
+	state := s.State
+	state.observed.Health, state.wakeAt = combine(s, verdicts)
+	return state
 }
 
 // combine moves the time to recheck out of the verdict, so that an observation does not change with the clock.
-func combine(s Snapshot, verdicts []health.Verdict) (health.Verdict, time.Time) {
+func combine(s *Snapshot, verdicts []health.Verdict) (health.Verdict, time.Time) {
 	verdict, wakeAt := health.Combine(verdicts), s.State.wakeAt
 	if verdict.Recheck > 0 {
 		wakeAt, verdict.Recheck = sooner(wakeAt, s.Now.Add(verdict.Recheck)), 0

@@ -3,7 +3,7 @@
 //
 // A later step of a sync depends on how the member took the writes of an earlier one. So
 // Decide chooses the course of the sync, and each step then has a pure function of its own,
-// which takes a fresh Snapshot and returns the State to go on with.
+// which reads a fresh Snapshot, changes nothing of it, and returns the State to go on with.
 package member
 
 import (
@@ -82,41 +82,40 @@ type Decision struct {
 }
 
 // Decide chooses the course of a sync.
-func Decide(s Snapshot) Decision {
-	if s.Assignment.Base != nil {
-		s.State.Installed = s.State.Installed.After(assignment.Emptied)
-		return Decision{State: s.State, Action: JudgeBase}
+func Decide(s *Snapshot) Decision {
+	d := Decision{State: s.State}
+	switch {
+	case s.Assignment.Base != nil:
+		d.Action, d.State.Installed = JudgeBase, d.State.Installed.After(assignment.Emptied)
+		return d
+	case s.Assignment.Directive.Remove == "" && s.asPlanned():
+		d.Action, d.State.observed = Judge, *d.State.reported
+		return d
+	case s.DependencyChanged || s.Retry:
+		d.State.swept = nil
 	}
-	if s.Assignment.Directive.Remove == "" && s.asPlanned() {
-		s.State.observed = s.State.reported
-		return Decision{State: s.State, Action: Judge}
-	}
-	main := s.main()
-	s.State.replanAt = time.Time{}
-	if s.DependencyChanged || s.Retry {
-		s.State.sweptFor = ""
-	}
-	s.State.observed.Paused = s.Assignment.Cluster.Paused() || slices.ContainsFunc(s.Copies, func(c Copy) bool {
+	d.State.replanAt = time.Time{}
+	d.State.observed.Paused = s.Assignment.Cluster.Paused() || slices.ContainsFunc(s.Copies, func(c Copy) bool {
 		return c.Ours() && drift.Paused(c.Object)
 	})
-	if main.Marks.Sequence > s.Assignment.Directive.Sequence {
-		s.State.observed.Ahead = main.Marks.Sequence
+	if sequence := s.main().Marks.Sequence; sequence > s.Assignment.Directive.Sequence {
+		d.State.observed.Ahead = sequence
 	}
 	if s.Assignment.Directive.Remove != "" {
-		return decideRemoval(s)
+		return decideRemoval(s, d.State)
 	}
-	d := Decision{State: s.State, Action: Converge}
+	d.Action = Converge
 	d.Goal, d.Mode, d.Err = goal(s)
-	if d.Goal != nil && !s.mayWrite() && !s.holds(d.Goal) {
+	if (s.Assignment.Directive.ReadOnly || !d.State.writable()) && !s.holds(d.Goal) {
 		d.Goal = nil
 	}
 	return d
 }
 
 // asPlanned reports whether the last plan still stands, because only the status of the copies can have changed.
-func (s Snapshot) asPlanned() bool {
+func (s *Snapshot) asPlanned() bool {
 	last, replanAt := s.State.reported, s.State.replanAt
-	if s.Retry || s.DependencyChanged || (!replanAt.IsZero() && !s.Now.Before(replanAt)) {
+	if last == nil || s.Retry || s.DependencyChanged || (!replanAt.IsZero() && !s.Now.Before(replanAt)) {
 		return false
 	}
 	return last.Directive == s.Assignment.Directive && last.Intact && !last.Warming &&
@@ -126,22 +125,20 @@ func (s Snapshot) asPlanned() bool {
 }
 
 // main returns the copy that has the Propagation's name. It is written last, so its marks speak for the set.
-func (s Snapshot) main() Copy { return s.Copies[len(s.Copies)-1] }
+func (s *Snapshot) main() *Copy { return &s.Copies[len(s.Copies)-1] }
 
 // holds reports whether the cluster has been given a bundle, whatever has drifted since.
-func (s Snapshot) holds(bundle *render.Bundle) bool {
+func (s *Snapshot) holds(bundle *render.Bundle) bool {
 	return bundle != nil && s.main().Marks.Record.Bundle == bundle.Digest
 }
 
 // bundle returns nil if the revision is not known, or does not render for this cluster.
-func (s Snapshot) bundle(revision string) *render.Bundle {
+func (s *Snapshot) bundle(revision string) *render.Bundle {
 	bundle, _ := s.Assignment.Inputs.Revisions.Bundle(revision, s.Assignment.Cluster)
 	return bundle
 }
 
-func (s Snapshot) onGood() bool   { return s.holds(s.bundle(s.Assignment.Directive.Good)) }
-func (s Snapshot) onNewest() bool { return s.holds(s.bundle(s.Assignment.Directive.Newest)) }
+func (s *Snapshot) onGood() bool   { return s.holds(s.bundle(s.Assignment.Directive.Good)) }
+func (s *Snapshot) onNewest() bool { return s.holds(s.bundle(s.Assignment.Directive.Newest)) }
 
-func (s Snapshot) mayWrite() bool {
-	return !s.Assignment.Directive.ReadOnly && !s.State.observed.Paused && s.State.observed.Ahead == 0
-}
+func (s *Snapshot) mayWrite() bool { return !s.Assignment.Directive.ReadOnly && s.State.writable() }

@@ -87,11 +87,11 @@ func TestFinish(t *testing.T) {
 	want := assignment.Observation{
 		Directive: *s.directive(), Installed: copyOf(rev2), Digest: bundleOf(rev2).Digest, Intact: true,
 	}
-	equal(t, "the observation", s.state().Observation(), want)
+	equal(t, "the observation", *s.state().Observation(), want)
 	equal(t, "the next sync", s.state().Wake(), time.Time{})
 
 	failed := s.state().Begin(*s.directive()).Finish(errors.New("timeout"), now)
-	equal(t, "the observation after an error", failed.Observation(), assignment.Observation{
+	equal(t, "the observation after an error", *failed.Observation(), assignment.Observation{
 		Directive: *s.directive(), Installed: copyOf(rev2), Cause: cause.New(v1alpha1.ReasonRetrying, "timeout"),
 	})
 }

@@ -32,7 +32,7 @@ func PullerOf(daemonSet dependency.Ref) dependency.Ref {
 }
 
 // Pullers returns the DaemonSets that must have their images before a bundle is written.
-func Pullers(s Snapshot, bundle *render.Bundle, mode plan.Mode, holdImage string) ([]Puller, error) {
+func Pullers(s *Snapshot, bundle *render.Bundle, mode plan.Mode, holdImage string) ([]Puller, error) {
 	if !s.prewarms() || mode != plan.Advance || s.holds(bundle) {
 		return nil, nil
 	}
@@ -63,7 +63,7 @@ func Pullers(s Snapshot, bundle *render.Bundle, mode plan.Mode, holdImage string
 	return pullers, nil
 }
 
-func (s Snapshot) prewarms() bool {
+func (s *Snapshot) prewarms() bool {
 	return s.Assignment.Inputs.Rollout != nil && s.Assignment.Inputs.Rollout.Prewarm
 }
 
@@ -88,22 +88,23 @@ func pullerFields(object *kube.Object, next render.DaemonSet, holdImage string) 
 }
 
 // Blocked reports whether a plan of this sync has found that the cluster cannot take its bundle.
-func (s State) Blocked() bool { return !s.observed.Cause.None() }
+func (s *State) Blocked() bool { return !s.observed.Cause.None() }
 
 // PullerPolicy says how to judge a Puller.
-func PullerPolicy(s Snapshot) health.Policy {
+func PullerPolicy(s *Snapshot) health.Policy {
 	tolerated := s.Assignment.Inputs.Rollout.MaxUnavailableNodes
 	return health.Policy{Prewarm: true, OnTrial: true, Proven: true, MaxUnavailableNodes: tolerated}
 }
 
 // Pulled records the verdicts on the Pullers, and reports whether the cluster has the images.
-func Pulled(s Snapshot, verdicts []health.Verdict) (State, bool) {
+func Pulled(s *Snapshot, verdicts []health.Verdict) (State, bool) {
 	if health.Combine(verdicts).Outcome == health.Passed {
 		return s.State, true
 	}
-	s.State.observed.Warming = true
-	s.State.observed.Warmth, s.State.wakeAt = combine(s, verdicts)
-	return s.State, false
+	state := s.State
+	state.observed.Warming = true
+	state.observed.Warmth, state.wakeAt = combine(s, verdicts)
+	return state, false
 }
 
 // DeletePuller returns the step that deletes an object, if that is a Puller of the owner's.

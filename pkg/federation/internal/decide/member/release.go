@@ -35,7 +35,7 @@ func ReleaseOrder(objects []*kube.Object) []*kube.Object {
 }
 
 // DecideRelease reports false for an object that is absent, is not ours, or is going already.
-func DecideRelease(s Snapshot, object *kube.Object, orphan bool) (Release, bool) {
+func DecideRelease(s *Snapshot, object *kube.Object, orphan bool) (Release, bool) {
 	if !s.Owner.Owns(object) || object.DeletionTimestamp != nil {
 		return Release{}, false
 	}
@@ -53,7 +53,7 @@ func DecideRelease(s Snapshot, object *kube.Object, orphan bool) (Release, bool)
 
 // otherUsers finds what else in the member needs an adopted object, as
 // an operator needs the account and config that it shares with its agent.
-func otherUsers(s Snapshot, ref dependency.Ref, marks drift.Marks) (searches []Search) {
+func otherUsers(s *Snapshot, ref dependency.Ref, marks drift.Marks) (searches []Search) {
 	switch {
 	case ref.IsRole():
 		// Our own bindings are released before their roles, so they do not count.
@@ -75,7 +75,7 @@ func otherUsers(s Snapshot, ref dependency.Ref, marks drift.Marks) (searches []S
 	return searches
 }
 
-func otherPodsUsing(s Snapshot, ref dependency.Ref) Search {
+func otherPodsUsing(s *Snapshot, ref dependency.Ref) Search {
 	ours := sets.New[dependency.Ref]()
 	for _, c := range s.Copies {
 		ours.Insert(c.Ref, PullerOf(c.Ref))

@@ -23,12 +23,12 @@ type drain struct {
 	until time.Time
 }
 
-func decideRemoval(s Snapshot) Decision {
-	d, main := Decision{State: s.State, Action: Wait}, s.main()
+func decideRemoval(s *Snapshot, state State) Decision {
+	d, main := Decision{State: state, Action: Wait}, s.main()
 	if main.Ours() && d.State.Installed.Revision() == "" {
 		d.State.Installed = d.State.Installed.After(assignment.CopyFound(main.Marks.Revision))
 	}
-	if !s.mayWrite() {
+	if s.Assignment.Directive.ReadOnly || !state.writable() {
 		return d
 	}
 	// A copy that someone has taken over by hand still needs its dependencies.
@@ -42,7 +42,7 @@ func decideRemoval(s Snapshot) Decision {
 	return d
 }
 
-func drainOf(s Snapshot) (drain, error) {
+func drainOf(s *Snapshot) (drain, error) {
 	var d drain
 	for _, c := range s.Copies {
 		if !c.Ours() {
@@ -68,18 +68,20 @@ func drainOf(s Snapshot) (drain, error) {
 
 // CopiesReleased records that the copies are deleted or orphaned. It returns
 // the searches for pods that keep the dependencies from going yet.
-func CopiesReleased(s Snapshot) (State, []Search) {
-	s.State.Installed = s.State.Installed.After(assignment.CopyReleased)
-	if !s.Now.Before(s.State.drain.until) {
-		return s.State, nil
+func CopiesReleased(s *Snapshot) (State, []Search) {
+	state := s.State
+	state.Installed = state.Installed.After(assignment.CopyReleased)
+	if !s.Now.Before(state.drain.until) {
+		return state, nil
 	}
-	return s.State, s.State.drain.pods
+	return state, state.drain.pods
 }
 
 // Draining records that such a pod is left.
-func Draining(s Snapshot) State {
-	s.State.replanAt = s.Now.Add(drainPoll)
-	return s.State
+func Draining(s *Snapshot) State {
+	state := s.State
+	state.replanAt = s.Now.Add(drainPoll)
+	return state
 }
 
 // Removed records that the last dependency is released.

@@ -11,8 +11,9 @@ import (
 // State is what one step of a sync hands to the next, and one sync to the one after it.
 type State struct {
 	Installed assignment.Installed
-	// observed is being put together in this sync, and reported is what the last sync came to.
-	observed, reported assignment.Observation
+	// observed is being put together in this sync, and reported is what the last sync came to, or nil.
+	observed assignment.Observation
+	reported *assignment.Observation
 	// planned holds the copies as the latest plan left them.
 	planned []Copy
 	settled plan.Settled
@@ -20,8 +21,8 @@ type State struct {
 	replanAt, wakeAt time.Time
 	// polls counts the plans in a row that could not be carried out.
 	polls int
-	// sweptFor names the dependencies that were needed when all others were last released, or is "".
-	sweptFor  string
+	// swept is what was needed when all other dependencies were last released, or nil.
+	swept     *needs
 	backoff   repairBackoff
 	forbidden forbiddenGrace
 	drain     drain
@@ -38,21 +39,26 @@ func (s State) Finish(err error, now time.Time) State {
 	var why cause.Cause
 	s.forbidden, why = s.forbidden.classify(err, now)
 	if err != nil {
-		s.observed.Cause, s.replanAt, s.sweptFor = why, now, ""
+		s.observed.Cause, s.replanAt, s.swept = why, now, nil
 	}
 	s.observed.Installed = s.Installed
-	s.reported = s.observed
+	if s.reported == nil || *s.reported != s.observed {
+		s.reported = new(s.observed)
+	}
 	return s
 }
 
-// Observation returns what the last sync came to.
-func (s State) Observation() assignment.Observation { return s.reported }
+// Observation returns what the last sync came to, which must not be changed.
+func (s *State) Observation() *assignment.Observation { return s.reported }
 
 // Wake returns when the next sync is due without an event, or zero.
 func (s State) Wake() time.Time { return sooner(s.wakeAt, s.replanAt) }
 
 // Unchecked reports whether no sync has ended yet, and the member is not known to hold anything.
-func (s State) Unchecked() bool { return s.reported == assignment.Observation{} && !s.Installed.Any() }
+func (s State) Unchecked() bool { return s.reported == nil && !s.Installed.Any() }
+
+// writable reports whether nothing that this sync has seen forbids a write.
+func (s *State) writable() bool { return !s.observed.Paused && s.observed.Ahead == 0 }
 
 // sooner returns the earlier of two times, of which zero means never.
 func sooner(a, b time.Time) time.Time {

@@ -60,14 +60,14 @@ type Writes struct {
 
 // NeedsNodes reports whether a delivery takes the cluster off its last good revision
 // for a trial. The copy then records the nodes that are NotReady, which the trial excuses.
-func NeedsNodes(s Snapshot, bundle *render.Bundle, mode plan.Mode) bool {
+func NeedsNodes(s *Snapshot, bundle *render.Bundle, mode plan.Mode) bool {
 	directive, excused := s.Assignment.Directive, s.main().Marks.Record.Excused
 	return mode == plan.Advance && directive.OnTrial && !s.holds(bundle) &&
 		(excused == nil || excused.Revision != directive.Good)
 }
 
 // DecideWrites plans a delivery.
-func DecideWrites(s Snapshot, delivery Delivery) (State, Writes, error) {
+func DecideWrites(s *Snapshot, delivery Delivery) (State, Writes, error) {
 	if want, have := delivery.Bundle.Main().Ref, s.main().Ref; want != have {
 		return s.State, Writes{}, cause.New(v1alpha1.ReasonConflict,
 			"revision %s is for the namespace %s, not %s", delivery.Bundle.Revision, want.Namespace, have.Namespace)
@@ -77,23 +77,23 @@ func DecideWrites(s Snapshot, delivery Delivery) (State, Writes, error) {
 	if err != nil {
 		return s.State, Writes{}, err
 	}
-	s.State = notePlan(s, in, p)
+	state := notePlan(s, in, p)
 	if len(p.Steps) > 0 && !s.mayWrite() {
-		return s.State, Writes{Withheld: true}, nil
+		return state, Writes{Withheld: true}, nil
 	}
 	// Making again what the cluster had whole is a repair too.
-	hadAll := s.State.reported.Digest != "" && s.State.reported.Directive == s.Assignment.Directive
+	last := state.reported
+	hadAll := last != nil && last.Digest != "" && last.Directive == s.Assignment.Directive
 	for i, step := range p.Steps {
 		p.Steps[i].Repair = step.Repair || (step.Op == plan.Create && hadAll)
 	}
-	state, wait := slowRepairs(s, p.Steps)
-	if wait {
+	if state.slowRepairs(s, p.Steps) {
 		return state, Writes{Withheld: true}, nil
 	}
 	return state, orderWrites(p, delivery.Bundle), nil
 }
 
-func planInput(s Snapshot, delivery Delivery) plan.Input {
+func planInput(s *Snapshot, delivery Delivery) plan.Input {
 	directive, inputs := s.Assignment.Directive, s.Assignment.Inputs
 	in := plan.Input{
 		Owner: s.Owner, Policy: inputs.Policy, Mode: delivery.Mode, Sequence: directive.Sequence,
@@ -124,7 +124,7 @@ func notReady(nodes []*nodestate.Node) (names []string) {
 }
 
 // notePlan takes from a plan what does not depend on carrying it out.
-func notePlan(s Snapshot, in plan.Input, p plan.Plan) State {
+func notePlan(s *Snapshot, in plan.Input, p plan.Plan) State {
 	state := s.State
 	state.settled = p.Settled
 	if !s.main().Ours() {
@@ -181,12 +181,13 @@ func (s State) Sending(step plan.Step) State {
 }
 
 // Delivered records that all of a delivery's writes have been made.
-func Delivered(s Snapshot, delivery Delivery, writes Writes) State {
+func Delivered(s *Snapshot, delivery Delivery, writes Writes) State {
+	state := s.State
 	if !writes.Withheld && delivery.Mode != plan.Prepare && s.holds(delivery.Bundle) {
-		s.State.observed.Intact = writes.Complete
-		s.State.Installed = s.State.Installed.After(assignment.CopyFound(delivery.Bundle.Revision))
+		state.observed.Intact = writes.Complete
+		state.Installed = state.Installed.After(assignment.CopyFound(delivery.Bundle.Revision))
 	}
-	return s.State
+	return state
 }
 
 // Explain words the error of a delivery where it needs that.
@@ -198,7 +199,7 @@ func Explain(bundle *render.Bundle, err error) error {
 	return err
 }
 
-// Arrived reports whether the cluster got all of another bundle between two snapshots.
-func Arrived(before, after Snapshot) bool {
-	return after.State.observed.Intact && before.main().Marks.Record.Bundle != after.main().Marks.Record.Bundle
+// Arrived reports whether the cluster has all of another bundle than that of the copies before.
+func Arrived(before []Copy, s *Snapshot) bool {
+	return s.State.observed.Intact && before[len(before)-1].Marks.Record.Bundle != s.main().Marks.Record.Bundle
 }

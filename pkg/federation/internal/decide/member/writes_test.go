@@ -222,6 +222,6 @@ func TestArrived(t *testing.T) {
 		"a part of it has not":              {with(running(rev2)), false},
 		"a repair is no arrival":            {with(running(rev1), intact), false},
 	} {
-		equal(t, name, Arrived(newScene(running(rev1)).read(), newScene(tc.after...).read()), tc.want)
+		equal(t, name, Arrived(newScene(running(rev1)).read().Copies, newScene(tc.after...).read()), tc.want)
 	}
 }
