@@ -3,6 +3,7 @@ package deliverer
 import (
 	"cmp"
 	"context"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -30,7 +31,7 @@ type Deliverer[K comparable] struct {
 	mu      sync.Mutex
 	entries map[K]*entry        // the keys that wait or run
 	due     *workqueue.Typed[K] // used only under mu, so Get never waits
-	backoff backoff
+	backoff workqueue.TypedRateLimiter[K]
 	work    func() // the body of a worker; nil before Run
 	active  int    // workers that exist
 	busy    int    // workers that are in the handler
@@ -52,7 +53,6 @@ type entry struct {
 	deadline time.Time
 	// notBefore is the end of the backoff, and overrules deadline.
 	notBefore time.Time
-	backoffID backoffID
 	// backoffReset says that DeliverFresh was called during this run, whose
 	// failure then starts no backoff.
 	backoffReset bool
@@ -69,7 +69,8 @@ func New[K comparable](opts Options) *Deliverer[K] {
 	if opts.Clock == nil {
 		opts.Clock = clock.RealClock{}
 	}
-	return &Deliverer[K]{opts: opts, entries: map[K]*entry{}, due: workqueue.NewTyped[K](), backoff: newBackoff(opts)}
+	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[K](opts.BaseDelay, opts.MaxDelay)
+	return &Deliverer[K]{opts: opts, entries: map[K]*entry{}, due: workqueue.NewTyped[K](), backoff: backoff}
 }
 
 // Deliver asks for key as soon as its backoff allows.
@@ -135,7 +136,7 @@ func (d *Deliverer[K]) request(key K, delay time.Duration, fresh bool) {
 		d.entries[key] = e
 	}
 	if fresh {
-		d.backoff.reset(&e.backoffID)
+		d.backoff.Forget(key)
 		e.notBefore, e.backoffReset = time.Time{}, e.phase == running
 	}
 	now := d.opts.Clock.Now()
@@ -221,10 +222,12 @@ func (d *Deliverer[K]) finish(key K, err error) {
 	e, now := d.entries[key], d.opts.Clock.Now()
 	e.phase = waiting
 	if err != nil && !e.backoffReset {
-		e.notBefore = now.Add(d.backoff.next(&e.backoffID, now))
+		// Jitter is taken off rather than added, so that keys at the cap are spread too.
+		delay := d.backoff.When(key)
+		e.notBefore = now.Add(delay - rand.N(delay/4+1))
 		e.want(now)
 	} else {
-		d.backoff.reset(&e.backoffID)
+		d.backoff.Forget(key)
 	}
 	if !e.wanted {
 		delete(d.entries, key)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+	"k8s.io/utils/clock"
 	clocktesting "k8s.io/utils/clock/testing"
 	"pgregory.net/rapid"
 )
@@ -170,8 +171,8 @@ func TestSuccessLeavesNothingBehind(t *testing.T) {
 		if runs := r.after(time.Minute, "a"); len(runs) != 4 {
 			r.t.Errorf("ran at %v", runs)
 		}
-		if r.Len() != 0 || r.active != 0 || r.backoff.delays.Get("1") != 0 {
-			r.t.Errorf("%d keys, %d workers and a backoff of %v remain", r.Len(), r.active, r.backoff.delays.Get("1"))
+		if r.Len() != 0 || r.active != 0 || r.backoff.NumRequeues("a") != 0 {
+			r.t.Errorf("%d keys, %d workers and %d failures remain", r.Len(), r.active, r.backoff.NumRequeues("a"))
 		}
 	})
 }

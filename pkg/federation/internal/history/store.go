@@ -125,11 +125,7 @@ func (s Store) renumber(
 	ctx context.Context, rev *revision.Revision, number int64, owners []metav1.OwnerReference,
 ) error {
 	name := s.objectName(rev.Name)
-	object, err := s.Client.Get(ctx, kube.ControllerRevisions, s.Owner.Namespace, name)
-	if err != nil {
-		return err
-	}
-	typed, err := kube.As[appsv1.ControllerRevision](object)
+	typed, err := kube.GetAs[appsv1.ControllerRevision](ctx, s.Client, kube.ControllerRevisions, s.Owner.Namespace, name)
 	switch {
 	case err != nil:
 		return err

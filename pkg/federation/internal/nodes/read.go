@@ -24,16 +24,12 @@ func Read(
 	if err != nil {
 		return nil, nil, err
 	}
-	object, err := client.Get(ctx, kube.DaemonSets, namespace, name)
+	ds, err := kube.GetAs[appsv1.DaemonSet](ctx, client, kube.DaemonSets, namespace, name)
 	if kube.IsAbsent(err) {
 		return nil, nodestate.Pair(&appsv1.DaemonSet{}, seen, time.Now()), nil
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("reading DaemonSet %s/%s: %w", namespace, name, err)
-	}
-	ds, err := kube.As[appsv1.DaemonSet](object)
-	if err != nil {
-		return nil, nil, err
 	}
 	selector, err := selectorOf(ds)
 	if err != nil {

@@ -10,7 +10,6 @@ import (
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/digest"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fleet"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/history"
@@ -77,11 +76,7 @@ func (h *apiHost) Dependencies(key types.NamespacedName) Dependencies {
 func (h *apiHost) Revisions(p *v1alpha1.Propagation) Revisions { return history.StoreOf(h.client, p) }
 
 func (h *apiHost) LivePropagation(ctx context.Context, key types.NamespacedName) (*v1alpha1.Propagation, error) {
-	object, err := h.client.Get(ctx, kube.Propagations, key.Namespace, key.Name)
-	if err != nil {
-		return nil, err
-	}
-	return kube.As[v1alpha1.Propagation](object)
+	return kube.GetAs[v1alpha1.Propagation](ctx, h.client, kube.Propagations, key.Namespace, key.Name)
 }
 
 func (h *apiHost) LiveBase(ctx context.Context, key types.NamespacedName) (*kube.Object, error) {
@@ -106,8 +101,7 @@ func (h *apiHost) Uninstalling(ctx context.Context, p *v1alpha1.Propagation) (bo
 }
 
 func (h *apiHost) WriteStatus(ctx context.Context, p *v1alpha1.Propagation) (string, error) {
-	options := kube.WriteOptions{Subresource: "status"}
-	return versionOf(h.client.Update(ctx, kube.Propagations, p.Namespace, p.Name, digest.JSON(p), options))
+	return versionOf(kube.Save(ctx, h.client, kube.Propagations, p, kube.WriteOptions{Subresource: "status"}))
 }
 
 func (h *apiHost) WriteFinalizers(ctx context.Context, p *v1alpha1.Propagation) (string, error) {
@@ -118,13 +112,11 @@ func (h *apiHost) WriteFinalizers(ctx context.Context, p *v1alpha1.Propagation) 
 		} `json:"metadata"`
 	}
 	patch.Metadata.ResourceVersion, patch.Metadata.Finalizers = p.ResourceVersion, p.Finalizers
-	return versionOf(h.client.Patch(ctx, kube.Propagations, p.Namespace, p.Name,
-		types.MergePatchType, digest.JSON(patch), kube.WriteOptions{}))
+	return versionOf(kube.Merge(ctx, h.client, kube.Propagations, p, patch, kube.WriteOptions{}))
 }
 
 func (h *apiHost) WriteEvent(ctx context.Context, event *corev1.Event) error {
-	_, err := h.client.Patch(ctx, kube.Events, event.Namespace, event.Name,
-		types.ApplyPatchType, digest.JSON(event), kube.WriteOptions{Force: true})
+	_, err := kube.Apply(ctx, h.client, kube.Events, event, false)
 	return err
 }
 
