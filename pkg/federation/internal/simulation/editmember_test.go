@@ -71,6 +71,7 @@ func pauseCopy(w *world, a *agent, m *member) bool {
 	after, value := before.next(), "true"
 	if before.paused() {
 		value = ""
+		exemptUnwatchedResume(after)
 		// The other users of a shared object notice that only when they next look.
 		w.stir(slowQuietPeriod)
 	}

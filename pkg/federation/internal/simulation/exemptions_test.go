@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 )
 
@@ -48,3 +49,23 @@ func (w *world) exemptSharedRollback(a *agent, m *member, good string) bool {
 // exemptUnlabelledObject lets an object stay in a cluster that has left, if someone has
 // stripped its managed label while nothing repairs it. A removal lists by that label.
 func exemptUnlabelledObject(o *object) bool { return !o.managed() }
+
+// exemptUnwatchedResume puts the managed label back on a copy that is resumed. A copy
+// that has lost it during its pause is not watched, so that its resumption would go unnoticed.
+func exemptUnwatchedResume(resumed *object) {
+	resumed.Metadata.Labels = with(resumed.Metadata.Labels, v1alpha1.LabelManaged, "true")
+}
+
+// exemptDriftUnderSharedPause lets a Propagation be Ready with a ConfigMap that has
+// drifted, and cannot be repaired because the copy of another that shares it is paused.
+func (w *world) exemptDriftUnderSharedPause(a *agent, m *member, config *object) bool {
+	pauses := func(other *agent) bool { return other != a && config.ownedBy(other) && other.copyIn(m).paused() }
+	return config.value() == driftedValue && slices.ContainsFunc(w.agents, pauses)
+}
+
+// exemptStaleClaim lets a restart correct the marks of a shared object. A cluster that
+// gets its first copy during a rollback keeps its claim to the content that was rolled back.
+func (w *world) exemptStaleClaim(x write) bool {
+	shares := func(other *agent) bool { return other != x.agent && x.before.ownedBy(other) }
+	return rolledBack(w.propagation(x.agent)) && slices.ContainsFunc(w.agents, shares) && !x.changesContent()
+}

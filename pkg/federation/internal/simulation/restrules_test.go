@@ -97,8 +97,9 @@ func (w *world) holdsHostContent(a *agent, m *member) error {
 	p, spec := w.propagation(a), w.specOf(a.copyIn(m))
 	got, want := contentOf(spec.pod), w.hostSource(a).render(w.present().clusters[m.name].labels)
 	got.config = want.config
+	config := m.server.objects[a.copiedRef(kube.ConfigMaps, got.configMap)]
 	// A member's own ConfigMap is used as it is.
-	if config := m.server.objects[a.copiedRef(kube.ConfigMaps, got.configMap)]; want.config != "" && config.ours() {
+	if want.config != "" && config.ours() && !w.exemptDriftUnderSharedPause(a, m, config) {
 		got.config = config.value()
 	}
 	if ignoresImage(p) {

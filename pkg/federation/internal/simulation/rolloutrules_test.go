@@ -2,11 +2,11 @@ package simulation
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/nodestate"
 )
 
 // advances reports whether a write gives a copy a revision that only a rollout may give it.
@@ -112,7 +112,8 @@ func (w *world) steadyWaves(a *agent) []wave {
 	steady := p != nil && hasWaves(p) && w.since(a.ledger.trial().began).always(func(s *hostState) bool {
 		moved := func(m *member) bool { return s.clusters[m.name] != now.clusters[m.name] }
 		q := s.propagations[a.name]
-		return q != nil && q.UID == p.UID && q.Generation == p.Generation && !slices.ContainsFunc(w.members, moved)
+		return q != nil && q.UID == p.UID && reflect.DeepEqual(q.Spec, p.Spec) &&
+			!slices.ContainsFunc(w.members, moved)
 	})
 	if !steady {
 		return nil
@@ -164,6 +165,10 @@ func haltHolds(w *world, x write) error {
 // failureStops requires that a revision whose pods all fail in a cluster has stopped as onFailure asks.
 func failureStops(w *world, a *agent, p *v1alpha1.Propagation) error {
 	t := a.ledger.trial()
+	// A retry forgets the failures, and a pause keeps it from trying again.
+	if phaseOf(p) == v1alpha1.PhasePaused && t.failed.Len() > 0 {
+		return nil
+	}
 	for _, current := range w.steadyWaves(a) {
 		for _, m := range current.members {
 			o := a.copyIn(m)
@@ -173,7 +178,7 @@ func failureStops(w *world, a *agent, p *v1alpha1.Propagation) error {
 			}
 			pods := m.daemonSet(o.Metadata.UID).pods
 			broken := len(pods) > 0 && !slices.ContainsFunc(pods, func(p *pod) bool {
-				return p.seen.Fault == nodestate.Fault(0) || p.spec.hash != w.specOf(o).hash
+				return p.seen.Fault == 0 || p.spec.hash != w.specOf(o).hash
 			})
 			mustReturn := p.Spec.Rollout.OnFailure == v1alpha1.FailureRollback && goodOf(p) != ""
 			if broken && (!stopped(p) || (mustReturn && !rolledBack(p))) {

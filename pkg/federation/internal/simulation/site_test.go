@@ -53,6 +53,10 @@ func (w *world) noteWrite(x write) {
 	if x.after != nil && (drifted || (x.before == nil && x.setsCopy() && x.after.revision() == s.revision)) {
 		w.saw("a repair of drift")
 	}
+	if x.before != nil && !x.before.ours() && len(w.agents) > 1 {
+		// Another agent that used the member's own object notices its adoption only when it next looks.
+		w.stir(slowQuietPeriod)
+	}
 	if x.after != nil && o.Kind == kube.ConfigMaps.Kind {
 		s.configs.Insert(o.value())
 	}

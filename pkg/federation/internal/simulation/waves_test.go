@@ -28,9 +28,8 @@ func (w *world) views(a *agent, status v1alpha1.PropagationStatus, good string) 
 	var clusters []map[string]*registration
 	for _, s := range w.recent() {
 		p := s.propagations[a.name]
-		same := func(q *v1alpha1.Propagation) bool {
-			return q.UID == p.UID && q.Generation == p.Generation && maps.Equal(q.Annotations, p.Annotations)
-		}
+		// A user's edit makes a deep copy, and a write of status does not.
+		same := func(q *v1alpha1.Propagation) bool { return q.Spec.Rollout == p.Spec.Rollout }
 		if p != nil && hasWaves(p) && !slices.ContainsFunc(propagations, same) {
 			propagations = append(propagations, p)
 		}

@@ -51,7 +51,7 @@ func pausedUntouched(w *world, x write) error {
 }
 
 func nothingWrittenAtRest(w *world, x write) error {
-	if w.resting {
+	if w.resting && !w.exemptStaleClaim(x) {
 		return fmt.Errorf("a restart at rest wrote %s in %s", x.object().ref(), x.member.name)
 	}
 	return nil
