@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
+	"sync/atomic"
 	"time"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
@@ -15,9 +17,9 @@ import (
 const (
 	// baseProbeTimeout is how long a member may take over one small read.
 	baseProbeTimeout = 7 * time.Second
-	// timeoutPerConnect is added for each member that is connecting. After a restart all
-	// handshakes share the CPUs and end late together, which says nothing about a member.
-	timeoutPerConnect = 5 * time.Millisecond
+	// timeoutPerRequest is added for each request to any member that awaits its answer. After a restart, or
+	// when a large fleet gets new agents, they share the CPUs and end late together, which says nothing about a member.
+	timeoutPerRequest = 5 * time.Millisecond
 
 	// First attempts to connect start at this rate, so that the TLS handshakes and lists of a large fleet
 	// leave CPU for probes and Lease renewals. A bound on attempts under way could be filled by hung members.
@@ -33,7 +35,19 @@ const (
 )
 
 func (r *Registry) probeTimeout() time.Duration {
-	return baseProbeTimeout + time.Duration(r.connecting.Load())*timeoutPerConnect
+	return baseProbeTimeout + time.Duration(r.requests.Load())*timeoutPerRequest
+}
+
+// countedTransport counts the requests that await their answer, which an open watch does not.
+type countedTransport struct {
+	requests *atomic.Int64
+	next     http.RoundTripper
+}
+
+func (t countedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	t.requests.Add(1)
+	defer t.requests.Add(-1)
+	return t.next.RoundTrip(req)
 }
 
 // run is the registration's goroutine. When the source changes, the old Connection
@@ -92,8 +106,6 @@ func (reg *registration) stayConnected(ctx context.Context, source *source) {
 
 // connect publishes a new Connection, or says why not. The identity may be known either way.
 func (reg *registration) connect(ctx context.Context, access *kubeconfig.Access) (string, *notReadyCause) {
-	reg.registry.connecting.Add(1)
-	defer reg.registry.connecting.Add(-1)
 	conn, err := newConnection(reg, access)
 	if err != nil {
 		return "", credentialCause(err)

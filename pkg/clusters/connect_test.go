@@ -17,7 +17,6 @@ import (
 	"k8s.io/client-go/rest"
 	fedv1 "sigs.k8s.io/kubefed/pkg/apis/core/v1beta1"
 
-	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/internal/kubeconfig"
 )
 
@@ -34,20 +33,27 @@ func (s slowServer) RoundTrip(req *http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(body))}, nil
 }
 
-func TestALateAnswerIsATimeoutUnlessAWholeFleetIsConnecting(t *testing.T) {
-	byConnecting := map[int64]error{0: context.DeadlineExceeded, 10: context.DeadlineExceeded, maxMembers: nil}
-	for connecting, want := range byConnecting {
+func TestALateAnswerIsATimeoutUnlessAWholeFleetIsBusy(t *testing.T) {
+	byRequests := map[int]error{0: context.DeadlineExceeded, 10: context.DeadlineExceeded, maxMembers: nil}
+	for requests, want := range byRequests {
 		synctest.Test(t, func(t *testing.T) {
-			config := &rest.Config{Host: "https://member.test", Transport: slowServer(13 * time.Second)}
-			client, err := kube.NewClient(config)
+			slow := func(http.RoundTripper) http.RoundTripper { return slowServer(13 * time.Second) }
+			reg := &registration{ctx: t.Context(), registry: &Registry{opts: Options{WrapMember: slow}}}
+			conn, err := newConnection(reg, &kubeconfig.Access{Server: "https://member.test"})
 			if err != nil {
 				t.Fatal(err)
 			}
-			reg := &registration{registry: &Registry{}}
-			conn := &Connection{registration: reg, access: &kubeconfig.Access{}, client: client}
-			reg.registry.connecting.Store(connecting)
+			var others sync.WaitGroup
+			for range requests {
+				others.Go(func() { _, _ = conn.client.Read(t.Context(), "/version") })
+			}
+			synctest.Wait()
 			if _, err := conn.probe(t.Context()); !errors.Is(err, want) {
-				t.Errorf("with %d connecting: got %v, want %v", connecting, err, want)
+				t.Errorf("with %d requests under way: got %v, want %v", requests, err, want)
+			}
+			others.Wait()
+			if left := reg.registry.requests.Load(); left != 0 {
+				t.Errorf("%d requests are still counted", left)
 			}
 		})
 	}

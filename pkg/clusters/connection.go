@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/transport"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/internal/kubeconfig"
@@ -36,7 +38,11 @@ type Connection struct {
 }
 
 func newConnection(reg *registration, access *kubeconfig.Access) (*Connection, error) {
-	link, client, err := reg.registry.opts.open(access)
+	opts := reg.registry.opts
+	opts.WrapMember = transport.Wrappers(opts.WrapMember, func(next http.RoundTripper) http.RoundTripper {
+		return countedTransport{&reg.registry.requests, next}
+	})
+	link, client, err := opts.open(access)
 	if err != nil {
 		return nil, err
 	}

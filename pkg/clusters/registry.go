@@ -38,8 +38,8 @@ type Registry struct {
 	identities                 *identities
 	snapshot                   snapshot
 	goroutines                 sync.WaitGroup
-	// connecting counts the attempts to connect that are under way.
-	connecting     atomic.Int64
+	// requests counts those to members that await their answer.
+	requests       atomic.Int64
 	connectLimiter *rate.Limiter
 
 	// mu orders the host's events. It is locked before any registration.mu.
