@@ -66,7 +66,8 @@ func Decide(previous v1alpha1.RemovalStatus, in Input) Decision {
 	switch {
 	case d.countAt(v1alpha1.RemovalHeld) == 0:
 		d.State.HeldSince = nil
-	case d.State.HeldSince == nil:
+	// A hold whose clusters change is a new one, or an approval that had lapsed would fit it again later.
+	case d.State.HeldSince == nil, d.holdID(in) != previous.HoldID:
 		d.State.HeldSince = &metav1.MicroTime{Time: in.Now}
 	}
 	d.State.HoldID = d.holdID(in)

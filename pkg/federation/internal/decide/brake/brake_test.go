@@ -89,6 +89,11 @@ func TestDecide(t *testing.T) {
 			id := f.leave("a", "b", "c", "d").after(grace).state.HoldID
 			f.leave("e").after(grace).approve(id)
 		}, ""},
+		"an approval that has lapsed stays so when the hold has its clusters again": {func(f *fleet) {
+			id := f.leave("a", "b", "c", "d").after(grace).state.HoldID
+			delete(f.leavers, "d")
+			f.after(time.Second).approve(id).leave("d").after(grace).after(time.Second)
+		}, ""},
 		"an approval does not fit the same mistake again": {func(f *fleet) {
 			id := f.leave("a", "b", "c", "d").after(grace).state.HoldID
 			clear(f.leavers)
