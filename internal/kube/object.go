@@ -112,7 +112,7 @@ func (o *Object) Field(name string) (found []byte) {
 
 // DeepCopyObject makes an Object a runtime.Object, as client-go's Reflector requires.
 func (o *Object) DeepCopyObject() runtime.Object {
-	return &Object{o.TypeMeta, *o.ObjectMeta.DeepCopy(), o.outline, o.shared}
+	return &Object{o.TypeMeta, *o.DeepCopy(), o.outline, o.shared}
 }
 
 // Key is the object's key in a Watch.

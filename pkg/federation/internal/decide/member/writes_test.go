@@ -150,9 +150,9 @@ func TestDelivered(t *testing.T) {
 func TestAPlanThatRestsOnTheMembersOwnObjectsIsMadeAgain(t *testing.T) {
 	const ms = time.Millisecond
 	s := newScene(newest(needsConfig))
-	for _, want := range []time.Duration{200, 400, 800, 1600, 3200, 6400, 12800, 15000, 15000} {
+	for _, want := range []int{200, 400, 800, 1600, 3200, 6400, 12800, 15000, 15000} {
 		s.sync()
-		equal(t, "while a dependency is missing", delay(s.state().Wake()), want*ms)
+		equal(t, "while a dependency is missing", delay(s.state().Wake()), time.Duration(want)*ms)
 	}
 	having(configMap("missing", "theirs"))(s)
 	s.sync()
