@@ -165,15 +165,16 @@ func haltHolds(w *world, x write) error {
 // failureStops requires that a revision whose pods all fail in a cluster has stopped as onFailure asks.
 func failureStops(w *world, a *agent, p *v1alpha1.Propagation) error {
 	t := a.ledger.trial()
-	// A retry forgets the failures, and a pause keeps it from trying again.
-	if phaseOf(p) == v1alpha1.PhasePaused && t.failed.Len() > 0 {
-		return nil
-	}
+	// After a retry, a cluster that had failed waits for its turn again.
+	waiting := clustersWhere(p.Status, func(c v1alpha1.ClusterStatus) bool {
+		return c.Step == "" && t.failed.Has(c.Name)
+	})
 	for _, current := range w.steadyWaves(a) {
 		for _, m := range current.members {
 			o := a.copyIn(m)
 			if t.completed || current.spec.MaxFailedClusters != nil || !t.advanced.Has(m.name) || !o.ours() ||
-				o.revision() != t.revision || !w.undisturbed(a, m) || m.hasDeadNode() {
+				o.revision() != t.revision || !w.undisturbed(a, m) || m.hasDeadNode() ||
+				slices.Contains(waiting, m.name) {
 				continue
 			}
 			pods := m.daemonSet(o.Metadata.UID).pods

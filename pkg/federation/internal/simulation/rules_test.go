@@ -21,11 +21,11 @@ type rule struct {
 	atRest func(w *world, a *agent, p *v1alpha1.Propagation) error
 }
 
-// Beside these, a history breaks no-panic, comes-to-rest, converges and shared-values where it runs.
+// rules go from the specific to the general, since only the first that is broken is reported.
+// The rules no-panic, comes-to-rest, converges and shared-values are checked by the code that runs a history.
 var rules = []rule{
 	{name: "foreign-untouched", onWrite: foreignUntouched},
 	{name: "paused-untouched", onWrite: pausedUntouched},
-	{name: "nothing-written-at-rest", onWrite: nothingWrittenAtRest},
 	{name: "one-name-one-content", onWrite: copyIsItsRevision},
 	{name: "dependency-first", onWrite: dependencyFirst},
 	{name: "dependency-kept-in-use", onWrite: dependencyKeptInUse},
@@ -43,6 +43,7 @@ var rules = []rule{
 	{name: "drift-repaired", atRest: driftRepaired},
 	{name: "status-current", atRest: statusCurrent},
 	{name: "ready-is-true", atRest: readyIsTrue},
+	{name: "nothing-written-at-rest", onWrite: nothingWrittenAtRest},
 }
 
 type violation struct {
