@@ -22,7 +22,7 @@ type object struct {
 	Spec       jsontext.Value  `json:"spec,omitzero"`
 	Status     daemonSetStatus `json:"status,omitzero"`
 	// Rest is a JSON object of the other fields.
-	Rest jsontext.Value `json:",embed"`
+	Rest jsontext.Value `json:",embed"` //nolint:staticcheck // The linter does not know this option.
 
 	encoded []byte
 	parsed  *kube.Object

@@ -102,9 +102,10 @@ func (w *world) populate() {
 		m := w.newMember("m"+strconv.Itoa(i+1), pick(s, 1, 1, 1, 2, 2+count(w.topics.Has(nodeChanges))))
 		w.members = append(w.members, m)
 		env := pick(s, "canary", "staging", "prod", "prod")
-		if i == 0 {
+		switch i {
+		case 0:
 			env = "canary"
-		} else if i == size-1 {
+		case size - 1:
 			env = "prod"
 		}
 		w.register(m, &registration{labels: map[string]string{"env": env, "zone": pick(s, "a", "b"), "fleet": "edge"}})
