@@ -46,7 +46,7 @@ var startFailures = []string{
 // Judge returns one result per held image, in the pod's order. Containers that
 // a member's admission has added are skipped.
 func Judge(pod *corev1.Pod) []Result {
-	blocked := obstacle(pod)
+	blocked := podResult(pod)
 	var results []Result
 	for _, c := range pod.Spec.Containers {
 		if len(c.Command) == 0 || c.Command[0] != heldPath {
@@ -67,8 +67,8 @@ func Judge(pod *corev1.Pod) []Result {
 	return results
 }
 
-// obstacle is the verdict on images whose own status says nothing.
-func obstacle(pod *corev1.Pod) Result {
+// podResult is the verdict on images whose own status says nothing.
+func podResult(pod *corev1.Pod) Result {
 	if pod.Status.Phase == corev1.PodFailed {
 		return Result{State: Failed, Message: "the pod failed: " + explain(pod.Status.Reason, pod.Status.Message)}
 	}

@@ -16,7 +16,7 @@ type WatchOptions struct {
 	HealthChanged func()
 }
 
-// Watch mirrors a collection. Its store changes only on a watch event or a
+// Watch caches a collection. Its store changes only on a watch event or a
 // complete list, never on a failure.
 type Watch[T any] struct {
 	client  *Client

@@ -211,7 +211,7 @@ type RemovalStatus struct {
 	// Names the present hold and its exact clusters. An approval must repeat it.
 	// +optional
 	HoldID string `json:"holdID,omitempty"`
-	// When the present hold began.
+	// When the present hold began. It begins anew when a cluster joins or leaves it.
 	// +optional
 	HeldSince *metav1.MicroTime `json:"heldSince,omitempty"`
 	// The removals of the last 10 minutes.

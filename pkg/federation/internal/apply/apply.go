@@ -1,5 +1,5 @@
-// Package apply makes every write to a member. It decides nothing: every write
-// is guarded by the version of the object that its plan saw.
+// Package apply makes every write to a member. Each is guarded by the version
+// of the object that its decision saw.
 package apply
 
 import (
@@ -39,13 +39,13 @@ func (w Writer) Do(ctx context.Context, step plan.Step) (*kube.Object, error) {
 		return nil, describe(step, err)
 	}
 	reply, err := w.send(ctx, res, step, false)
-	switch {
-	case step.Op == plan.Create && kube.IsNamespaceAbsent(err):
-		if err = w.createNamespace(ctx, step.Ref.Namespace); err == nil {
-			reply, err = w.send(ctx, res, step, false)
+	if step.Op == plan.Create && kube.IsNamespaceAbsent(err) {
+		if err := w.createNamespace(ctx, step.Ref.Namespace); err != nil {
+			return nil, describe(step, err)
 		}
-	case needsReplacing(step, err):
-		reply, err = w.replace(ctx, res, step)
+		reply, err = w.send(ctx, res, step, false)
+	} else if create, due := plan.Replacement(step, err); due {
+		reply, err = w.replace(ctx, res, step.Live, create)
 	}
 	if err == nil && step.Target != nil {
 		reply, err = w.settle(ctx, res, step, reply)
@@ -61,11 +61,11 @@ func (w Writer) Try(ctx context.Context, step plan.Step) (*kube.Object, error) {
 		return nil, describe(step, err)
 	}
 	reply, err := w.send(ctx, res, step, true)
-	switch {
-	case kube.IsNamespaceAbsent(err):
+	if kube.IsNamespaceAbsent(err) {
 		return nil, nil
-	case needsReplacing(step, err):
-		return nil, describe(step, w.tryCreate(ctx, res, step))
+	}
+	if create, due := plan.Replacement(step, err); due {
+		return nil, describe(step, w.tryCreate(ctx, res, create))
 	}
 	return reply, describe(step, err)
 }
@@ -118,26 +118,21 @@ func (w Writer) createNamespace(ctx context.Context, name string) error {
 	return nil
 }
 
-// needsReplacing reports whether an update failed on a field that only a new
-// object can change, in a kind that running pods can do without for a moment.
-func needsReplacing(step plan.Step, err error) bool {
-	replaceable := step.Ref.IsBinding() || step.Ref.Is(kube.ConfigMaps, kube.Secrets, kube.PriorityClasses)
-	return step.Op == plan.Update && replaceable && kube.IsImmutableField(err)
-}
-
-func (w Writer) replace(ctx context.Context, res kube.Resource, step plan.Step) (*kube.Object, error) {
-	if err := w.tryCreate(ctx, res, step); err != nil {
+func (w Writer) replace(
+	ctx context.Context, res kube.Resource, old *kube.Object, create plan.Step,
+) (*kube.Object, error) {
+	if err := w.tryCreate(ctx, res, create); err != nil {
 		return nil, err
 	}
-	if _, err := w.send(ctx, res, plan.Step{Op: plan.Delete, Ref: step.Ref, Live: step.Live}, false); err != nil {
+	if _, err := w.send(ctx, res, plan.Step{Op: plan.Delete, Ref: create.Ref, Live: old}, false); err != nil {
 		return nil, err
 	}
-	return w.send(ctx, res, asCreate(step), false)
+	return w.send(ctx, res, create, false)
 }
 
 // tryCreate relies on a server running admission and validation before it finds the name taken.
-func (w Writer) tryCreate(ctx context.Context, res kube.Resource, step plan.Step) error {
-	if _, err := w.send(ctx, res, asCreate(step), true); !apierrors.IsAlreadyExists(err) {
+func (w Writer) tryCreate(ctx context.Context, res kube.Resource, create plan.Step) error {
+	if _, err := w.send(ctx, res, create, true); !apierrors.IsAlreadyExists(err) {
 		return err
 	}
 	return nil

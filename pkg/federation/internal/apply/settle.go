@@ -67,11 +67,3 @@ func (w Writer) reread(ctx context.Context, res kube.Resource, step plan.Step, w
 	}
 	return now, fields, nil
 }
-
-func asCreate(step plan.Step) plan.Step {
-	for _, field := range []string{"resourceVersion", "uid", "creationTimestamp", "generation"} {
-		step.Body = fieldpath.Fields("metadata", field).Without(step.Body)
-	}
-	step.Op, step.Live = plan.Create, nil
-	return step
-}

@@ -16,7 +16,7 @@ func TestAfter(t *testing.T) {
 		want [3]Installed
 	}{
 		"a write may leave objects, and a copy says that already": {MayHoldObjects, [3]Installed{partial, partial, a}},
-		"finding no object ends a doubt, and keeps a revision":    {NoObjectsFound, [3]Installed{nothing, nothing, a}},
+		"finding no object clears partial, and keeps a revision":  {NoObjectsFound, [3]Installed{nothing, nothing, a}},
 		"a copy gives its revision":                               {CopyFound("b"), [3]Installed{b, b, b}},
 		"a copy without a revision is still something":            {CopyFound(""), [3]Installed{partial, partial, partial}},
 		"a released copy may leave its dependencies":              {CopyReleased, [3]Installed{partial, partial, partial}},

@@ -55,12 +55,14 @@ func perPropagation(name, help string, more ...string) *prometheus.Desc {
 }
 
 var (
-	ready    = perPropagation("daemonfleet_propagation_ready", "1 if the Propagation is Ready, else 0.")
-	states   = perPropagation("daemonfleet_propagation_clusters", "Clusters in the Propagation's status, by state.", "state")
-	phase    = perPropagation("daemonfleet_rollout_phase", "1 for the phase that the Propagation's rollout is in.", "phase")
-	held     = perPropagation("daemonfleet_held_removals", "Copies whose deletion the brake holds.")
-	paused   = perPropagation("daemonfleet_paused_copies", "Copies that are paused, by themselves or with their cluster.")
-	depth    = prometheus.NewDesc("daemonfleet_queue_depth", "Keys that wait or run, in the planner and in all members together.", []string{"queue"}, nil)
+	ready  = perPropagation("daemonfleet_propagation_ready", "1 if the Propagation is Ready, else 0.")
+	states = perPropagation("daemonfleet_propagation_clusters", "Clusters in the Propagation's status, by state.", "state")
+	phase  = perPropagation("daemonfleet_rollout_phase", "1 for the phase that the Propagation's rollout is in.", "phase")
+	held   = perPropagation("daemonfleet_held_removals", "Copies whose deletion the brake holds.")
+	paused = perPropagation("daemonfleet_paused_copies", "Copies that are paused, by themselves or with their cluster.")
+	depth  = prometheus.NewDesc("daemonfleet_queue_depth",
+		"Keys that wait or run: on the host side (queue planner), and in all members together (queue members).",
+		[]string{"queue"}, nil)
 	allDescs = []*prometheus.Desc{ready, states, phase, held, paused, depth}
 )
 

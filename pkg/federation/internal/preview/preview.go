@@ -72,7 +72,8 @@ func (j *Job) In(ctx context.Context, m *clusters.Member) (Result, error) {
 	}
 	for _, ref := range append(refs(bundle), refs(in.Good)...) {
 		if _, read := in.Live[ref]; !read {
-			if in.Live[ref], err = (source.Live{Client: m.Client}).Get(ctx, ref); err != nil && !meta.IsNoMatchError(err) {
+			in.Live[ref], err = source.Live{Client: m.Client}.Get(ctx, ref)
+			if err != nil && !meta.IsNoMatchError(err) {
 				return Result{}, err
 			}
 		}
@@ -129,7 +130,8 @@ func (j *Job) try(ctx context.Context, writer apply.Writer, in plan.Input) (Resu
 		if err != nil && !cause.Of(err).Final() {
 			return Result{}, err
 		}
-		if result.Cause = cmp.Or(result.Cause, cause.Of(err)); reply != nil {
+		result.Cause = cmp.Or(result.Cause, cause.Of(err))
+		if reply != nil {
 			if step.Body, err = reply.Fields(); err != nil {
 				return Result{}, err
 			}
@@ -159,7 +161,8 @@ func (r *Result) add(step plan.Step, policy plan.Policy) error {
 		}
 	}
 	change := Change{Ref: step.Ref}
-	if change.Before, change.After, err = show(step.Ref, before, step.Body); err != nil || bytes.Equal(change.Before, change.After) {
+	change.Before, change.After, err = show(step.Ref, before, step.Body)
+	if err != nil || bytes.Equal(change.Before, change.After) {
 		return err
 	}
 	r.Changes = append(r.Changes, change)

@@ -50,7 +50,8 @@ func mask(secret, other fieldpath.Tree, changed string) fieldpath.Tree {
 		values, others := fieldpath.Value[fieldpath.Tree](secret, path), fieldpath.Value[fieldpath.Tree](other, path)
 		masked := fieldpath.Tree{}
 		for key, value := range values {
-			if masked[key] = "***"; others[key] != nil && others[key] != value {
+			masked[key] = "***"
+			if others[key] != nil && others[key] != value {
 				masked[key] = changed
 			}
 		}

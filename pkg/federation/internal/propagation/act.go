@@ -23,8 +23,8 @@ func (r *reconcile) act(ctx context.Context, in fleet.Snapshot, d fleet.Decision
 		return err
 	}
 	r.state.decided = d.State
-	unconfirmed := r.assign(ctx, in, d)
 	r.store(ctx, d.Store)
+	unconfirmed := r.assign(ctx, in, d)
 	if d.RemoveFinalizer {
 		if in.Uninstalling {
 			glog.Infof("Propagation %s goes with its CRD; its copies stay", r.state.key)
@@ -112,7 +112,9 @@ func (r *reconcile) store(ctx context.Context, revisions []*revision.Revision) {
 			known, err = known.Stored(rev, number)
 		}
 		if err != nil {
-			glog.Warningf("Propagation %s: %q", r.state.key, err.Error())
+			if known.LastFailed() != rev.Name {
+				glog.Warningf("Propagation %s: %q", r.state.key, err.Error())
+			}
 			known = known.NotStored(rev.Name, err, r.controller.clock.Now())
 		}
 		r.state.decided.History = known

@@ -110,7 +110,8 @@ func (c *Cache) View(user types.NamespacedName) *View {
 // Trim ends the subscriptions to whatever was not read since the last Trim.
 func (v *View) Trim() {
 	for s, read := range v.joined {
-		if v.joined[s] = false; !read {
+		v.joined[s] = false
+		if !read {
 			v.cache.leave(s, v.user)
 			delete(v.joined, s)
 		}

@@ -4,6 +4,7 @@
 package brake
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -52,9 +53,7 @@ type Decision struct {
 func Decide(previous v1alpha1.RemovalStatus, in Input) Decision {
 	d := Decision{State: *previous.DeepCopy(), Steps: make([]v1alpha1.RemovalStep, len(in.Leavers))}
 	for i, leaver := range in.Leavers {
-		if d.Steps[i] = leaver.Step; leaver.Step == "" {
-			d.Steps[i] = v1alpha1.RemovalPending
-		}
+		d.Steps[i] = cmp.Or(leaver.Step, v1alpha1.RemovalPending)
 	}
 	if in.Approval != "" && in.Approval == d.holdID(in) {
 		d.release(in, func(i int) bool { return d.Steps[i] == v1alpha1.RemovalHeld })

@@ -91,7 +91,8 @@ func (p Path) Get(tree Tree) (any, bool) {
 	var node any = tree
 	for _, s := range p {
 		var ok bool
-		if node, ok = s.get(node); !ok {
+		node, ok = s.get(node)
+		if !ok {
 			return nil, false
 		}
 	}

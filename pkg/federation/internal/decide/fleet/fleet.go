@@ -47,13 +47,13 @@ type Decision struct {
 	Commit *v1alpha1.PropagationStatus
 	// State replaces the previous one.
 	State State
+	// Store lists the revisions to store on the host. A reconcile must follow, to see how that went.
+	Store []*revision.Revision
 	// RemovalCheck is set if Assignments start a removal. They go out only once it is confirmed.
 	RemovalCheck *RemovalCheck
 	// Assignments are those that have changed. Unassign names the clusters whose assignments end.
-	Assignments []assignment.Assignment
-	Unassign    []string
-	// Store lists the revisions to store on the host. A reconcile must follow, to see how that went.
-	Store           []*revision.Revision
+	Assignments     []assignment.Assignment
+	Unassign        []string
 	RemoveFinalizer bool
 	// Publish is a status that no member waits for. Events go out with it.
 	Publish *v1alpha1.PropagationStatus

@@ -77,6 +77,9 @@ func (h History) NotStored(name string, err error, now time.Time) History {
 	return h
 }
 
+// LastFailed names the last revision that the host did not take, or is "".
+func (h History) LastFailed() string { return h.failure.revision }
+
 // Without drops a revision.
 func (h History) Without(name string) History {
 	h.Revisions, h.numbers = maps.Clone(h.Revisions), maps.Clone(h.numbers)

@@ -72,7 +72,8 @@ func decideStatus(d Decision, p *facts, clusters []*cluster, commit bool) Decisi
 		d.Wake = earliest(d.Wake, until)
 		return d
 	}
-	if d.Store = append(d.Store, revisionToStore(p)...); len(d.Store) > 0 {
+	d.Store = append(d.Store, revisionToStore(p)...)
+	if len(d.Store) > 0 {
 		return d
 	}
 	due := activity.LastStatus.Add(statusInterval)
@@ -115,13 +116,13 @@ func deferredUntil(in Snapshot, activity Activity, since time.Time, clusters int
 func revisionToStore(p *facts) []*revision.Revision {
 	newest := p.source.newest
 	switch {
-	case p.deleting():
+	case p.deleting(), p.history.failed(newest, p.in.Now):
 		return nil
 	case p.history.failed(p.source.candidate, p.in.Now):
 		// History remembers one failure, so a try of another revision would end the candidate's wait.
 		return nil
 	case p.source.candidate != newest || p.history.Revisions[newest] == nil:
-		return p.history.unstored(newest, p.in.Now)
+		return p.history.unstored(newest)
 	case p.history.isLatest(newest):
 		return nil
 	}

@@ -67,7 +67,7 @@ func chooseRevision(state State, in Snapshot) revisionChoice {
 		c.notStored, c.wake = c.history.failure.cause, c.history.failure.retryAt
 	} else if name != c.source.newest {
 		// This is the last chance for the outgoing revision, which the host's objects no longer make.
-		c.store = c.history.unstored(c.source.newest, in.Now)
+		c.store = c.history.unstored(c.source.newest)
 	}
 	// A rollout must be able to come back to a revision, so it is stored before any member gets it.
 	// Without one, the base can always make it again, and it is stored once the members are written.
@@ -84,9 +84,9 @@ func chooseRevision(state State, in Snapshot) revisionChoice {
 	return c
 }
 
-// unstored returns a revision if it is known, is not stored, and may be tried now.
-func (h History) unstored(name string, now time.Time) []*revision.Revision {
-	if h.IsStored(name) || h.Revisions[name] == nil || h.failed(name, now) {
+// unstored returns a revision if it is known and is not stored.
+func (h History) unstored(name string) []*revision.Revision {
+	if h.IsStored(name) || h.Revisions[name] == nil {
 		return nil
 	}
 	return []*revision.Revision{h.Revisions[name].Revision}

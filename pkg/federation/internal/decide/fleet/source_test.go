@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -62,6 +63,10 @@ func TestChooseRevision(t *testing.T) {
 		},
 		"an outgoing revision that was only sent is stored now": {
 			history: History{}.with(library[rev1]), want: outcome{newest: rev2, store: []string{rev1}},
+		},
+		"even if the host has only just refused it": {
+			history: History{}.with(library[rev1]).NotStored(rev1, errors.New("timeout"), now),
+			want:    outcome{newest: rev2, store: []string{rev1}},
 		},
 		"a failure to store holds a rollout for three seconds": {
 			spec: canaryFirst, history: historyOf(rev1).NotStored(rev2, errQuota, now),

@@ -86,7 +86,8 @@ func Decide(s *Snapshot) Decision {
 	d := Decision{State: s.State}
 	switch {
 	case s.Assignment.Base != nil:
-		d.Action, d.State.Installed = JudgeBase, d.State.Installed.After(assignment.Emptied)
+		d.Action, d.State.replanAt = JudgeBase, time.Time{}
+		d.State.Installed = d.State.Installed.After(assignment.Emptied)
 		return d
 	case s.Assignment.Directive.Remove == "" && s.asPlanned():
 		d.Action, d.State.observed = Judge, *d.State.reported

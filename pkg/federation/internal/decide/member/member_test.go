@@ -95,3 +95,16 @@ func TestFinish(t *testing.T) {
 		Directive: *s.directive(), Installed: copyOf(rev2), Cause: cause.New(v1alpha1.ReasonRetrying, "timeout"),
 	})
 }
+
+func TestAFailedSyncLeavesNoWakeUpInThePast(t *testing.T) {
+	base := func(s *scene) { s.snapshot.Assignment.Base = daemonSet("agent", "agent:2", "config") }
+	for name, changes := range map[string][]change{
+		"the base appears on the host": with(base),
+		"the removal is paused":        with(removing, clusterPaused),
+		"the cluster converges":        nil,
+	} {
+		s := newScene(changes...)
+		*s.state() = s.state().Finish(errors.New("timeout"), now.Add(-time.Hour)).Begin(*s.directive())
+		equal(t, name, Decide(s.read()).State.Finish(nil, now).Wake(), time.Time{})
+	}
+}

@@ -149,7 +149,8 @@ func PodVariants(ref dependency.Ref, base fieldpath.Tree, overrides []v1alpha1.O
 	}
 	pods, combined := []*corev1.PodSpec{pod}, base
 	for _, o := range compileOverrides(overrides) {
-		if o.registry = ""; !o.targets(ref) || (o.patch == nil && o.jsonPatch == nil) {
+		o.registry = ""
+		if !o.targets(ref) || (o.patch == nil && o.jsonPatch == nil) {
 			continue
 		}
 		// A bad override is reported by the clusters that it matches.

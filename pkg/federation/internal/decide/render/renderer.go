@@ -89,7 +89,8 @@ type choice struct {
 
 func (r *Renderer) choose(cluster Cluster) (choice, error) {
 	var c choice
-	if c.onHost = cluster.IsHost && r.relocate(dependency.RefOf(r.base)).Namespace != r.base.Namespace; c.onHost {
+	c.onHost = cluster.IsHost && r.relocate(dependency.RefOf(r.base)).Namespace != r.base.Namespace
+	if c.onHost {
 		c.key = append(c.key, 'h')
 	}
 	for _, o := range r.overrides {

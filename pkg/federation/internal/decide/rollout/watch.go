@@ -15,7 +15,7 @@ func (d *decider) watch(c Cluster) {
 	case !part.begun() || part.Step == v1alpha1.StepFailed:
 		return
 	case c.Paused:
-		// It needs a slot again when it is resumed.
+		// It needs room within maxConcurrentClusters again when it is resumed.
 		delete(d.State.Clusters, c.Name)
 		return
 	case c.Evidence == Broken:

@@ -178,7 +178,7 @@ func (d *decider) start(w *wave, allowed func(Cluster) bool) {
 	if d.Controls.Paused {
 		return
 	}
-	// Those that hold the revision already go first, since they fill slots whatever is decided here.
+	// Those that hold the revision already go first, since they are in flight whatever is decided here.
 	for _, current := range []bool{true, false} {
 		for _, c := range w.waiting {
 			part := d.State.Clusters[c.Name]

@@ -30,7 +30,8 @@ var checks = []func(Facts) finding{
 func conditions(f Facts, summary v1alpha1.Summary) []metav1.Condition {
 	var found finding
 	for _, check := range checks {
-		if found = check(f); !found.None() {
+		found = check(f)
+		if !found.None() {
 			break
 		}
 	}

@@ -1,0 +1,20 @@
+package plan
+
+import (
+	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
+)
+
+// Replacement returns the create that must follow a delete, if an update was refused for a field that only a
+// new object can change. It reports false for any kind that running pods cannot do without for a moment.
+func Replacement(step Step, refusal error) (Step, bool) {
+	replaceable := step.Ref.IsBinding() || step.Ref.Is(kube.ConfigMaps, kube.Secrets, kube.PriorityClasses)
+	if step.Op != Update || !replaceable || !kube.IsImmutableField(refusal) {
+		return Step{}, false
+	}
+	for _, field := range []string{"resourceVersion", "uid", "creationTimestamp", "generation"} {
+		step.Body = fieldpath.Fields("metadata", field).Without(step.Body)
+	}
+	step.Op, step.Live = Create, nil
+	return step, true
+}
