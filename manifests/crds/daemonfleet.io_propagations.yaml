@@ -854,7 +854,8 @@ spec:
                 description: The state of the removal brake.
                 properties:
                   heldSince:
-                    description: When the present hold began.
+                    description: When the present hold began. It begins anew when
+                      a cluster joins or leaves it.
                     format: date-time
                     type: string
                   holdID:
