@@ -6,7 +6,7 @@ import (
 	"github.com/golang/glog"
 )
 
-// maxMembers is the largest fleet that one controller supports; docs/performance.md says why.
+// maxMembers is the largest fleet that one controller supports.
 // A larger one is still served, since dropping a member would be worse than being slow.
 const maxMembers = 2000
 
