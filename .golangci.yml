@@ -50,6 +50,7 @@ linters:
           - sync$
           - sync/atomic$
           - daemonfleet.io/daemonfleet/internal/daemonpod$
+          - daemonfleet.io/daemonfleet/internal/deadline$
           - daemonfleet.io/daemonfleet/internal/holdpod$
           - daemonfleet.io/daemonfleet/internal/kube$
           - daemonfleet.io/daemonfleet/internal/memo$

@@ -12,6 +12,7 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/clusters"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fleet"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/placement"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/preview"
@@ -65,7 +66,7 @@ func Preview(ctx context.Context, host *kube.Client, members []*clusters.Member,
 		holdsCopy[c.Name] = c.Revision != "" && c.Reason != v1alpha1.ReasonConflict
 		losesCopy[c.Name] = p.Spec.DeletionPolicy != v1alpha1.DeletionOrphan
 	}
-	daemonSet := dependency.NewRef(kube.DaemonSets, cmp.Or(p.Spec.TargetNamespace, p.Namespace), p.Name)
+	daemonSet := fleet.MainCopy(p)
 	in := func(m *clusters.Member) (preview.Result, error) {
 		job := *job
 		if opts.FleetID == "" && holdsCopy[m.Name] && m.Err == nil {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"daemonfleet.io/daemonfleet/internal/deadline"
 	"daemonfleet.io/daemonfleet/internal/holdpod"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 )
@@ -68,8 +69,8 @@ func evaluateCluster(m clusterState, images []string, timeout time.Duration, now
 	if o.status.Since == nil {
 		o.status.Since = stamp(now)
 	}
-	deadline := after(o.status.Since, timeout)
-	late := !now.Before(deadline)
+	due := after(o.status.Since, timeout)
+	late := !now.Before(due)
 
 	switch {
 	case m.unreadable != "":
@@ -88,7 +89,7 @@ func evaluateCluster(m clusterState, images []string, timeout time.Duration, now
 		o.status.Since = nil
 	case v1alpha1.StateFailed:
 	default:
-		if o.next = earliest(o.next, deadline); late {
+		if o.next = deadline.Earliest(o.next, due); late {
 			o.expire()
 		}
 	}
@@ -138,7 +139,7 @@ func (o *clusterResult) count(m clusterState, images []string, late bool, now ti
 		}
 		notWarm.add(n.name, cause)
 		if state == stuck && !n.downSince.IsZero() {
-			o.next = earliest(o.next, n.downSince.Add(notReadyTimeout))
+			o.next = deadline.Earliest(o.next, n.downSince.Add(notReadyTimeout))
 		}
 	}
 	o.conclude(worst, m.propagationStatus, join(notWarm.String(), skipped.String()))

@@ -72,14 +72,6 @@ func after(stamped *metav1.Time, wait time.Duration) time.Time {
 	return stamped.Add(wait).Add(time.Second)
 }
 
-// earliest treats the zero time as never.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
-
 func fingerprint(values ...any) string {
 	text, _ := json.Marshal(values) // API types always encode.
 	sum := sha256.Sum256(text)

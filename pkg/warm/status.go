@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"daemonfleet.io/daemonfleet/internal/deadline"
 	"daemonfleet.io/daemonfleet/internal/phrase"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 )
@@ -42,7 +43,7 @@ func nextStatus(
 
 	var next time.Time
 	for _, o := range results {
-		next = earliest(next, o.next)
+		next = deadline.Earliest(next, o.next)
 	}
 	// With no cluster there is no result yet: one may be registering this moment.
 	giveUp := after(&status.Run.StartedAt, timeoutOf(w.Spec))
@@ -53,7 +54,7 @@ func nextStatus(
 	default:
 		status.Run.FinishedAt = stamp(now)
 	}
-	return status, earliest(next, refreshAt(w.Spec, status.Run))
+	return status, deadline.Earliest(next, refreshAt(w.Spec, status.Run))
 }
 
 // admitClusters starts waiting clusters, by name, as far as the limit allows. The

@@ -80,7 +80,7 @@ func (j *Job) In(ctx context.Context, m *clusters.Member) (Result, error) {
 	}
 	in.Sequence = drift.Read(in.Live[bundle.Main().Ref]).Sequence
 	result, err := j.try(ctx, apply.Writer{Client: m.Client}, in)
-	if len(result.Changes) > 0 && (drift.Paused(in.Live[bundle.Main().Ref]) || m.Annotations[v1alpha1.AnnotationPaused] == "true") {
+	if len(result.Changes) > 0 && (drift.Paused(in.Live[bundle.Main().Ref]) || cluster.Paused()) {
 		result.Cause = cause.New(v1alpha1.ReasonPaused, "nothing is written while the copy or its cluster is paused")
 	}
 	return result, err

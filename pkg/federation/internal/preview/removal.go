@@ -27,7 +27,7 @@ func (j *Job) Removal(ctx context.Context, m *clusters.Member, daemonSet depende
 		}
 	}
 	var result Result
-	paused := m.Annotations[v1alpha1.AnnotationPaused] == "true"
+	paused := j.cluster(m).Paused()
 	for _, ref := range held {
 		live, err := source.Live{Client: m.Client}.Get(ctx, ref)
 		if err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"daemonfleet.io/daemonfleet/internal/deadline"
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
@@ -100,7 +101,7 @@ func Decide(previous State, in Snapshot) Decision {
 
 	d.Assignments, d.Unassign = assign(p, d.State, clusters), unassign(in.Clusters, clusters)
 	d.RemovalCheck = removalCheck(p, clusters)
-	d.Wake = earliest(d.Wake, choice.wake, moved.Wake, removed.wake)
+	d.Wake = deadline.Earliest(d.Wake, choice.wake, moved.Wake, removed.wake)
 	d = decideStatus(d, p, clusters, d.ConfirmBase || moved.Commit || removed.commit)
 	d.State.clusters, d.State.unrecorded = remember(clusters), false
 	return d
@@ -109,14 +110,4 @@ func Decide(previous State, in Snapshot) Decision {
 // letGo leaves the copies as they are, when the finalizer was removed by hand or DaemonFleet is uninstalled.
 func letGo(previous State, in Snapshot, finalized bool) Decision {
 	return Decision{State: previous, Unassign: unassign(in.Clusters, nil), RemoveFinalizer: finalized}
-}
-
-// earliest returns the first of the times that are not zero, or zero.
-func earliest(times ...time.Time) (first time.Time) {
-	for _, t := range times {
-		if !t.IsZero() && (first.IsZero() || t.Before(first)) {
-			first = t
-		}
-	}
-	return first
 }

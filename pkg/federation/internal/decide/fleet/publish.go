@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"daemonfleet.io/daemonfleet/internal/deadline"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/digest"
@@ -67,9 +68,9 @@ func decideStatus(d Decision, p *facts, clusters []*cluster, commit bool) Decisi
 		activity.LastDelivery = now
 	}
 	timing := &d.State.timing
-	timing.deferredSince = earliest(timing.deferredSince, now)
+	timing.deferredSince = deadline.Earliest(timing.deferredSince, now)
 	if until := deferredUntil(p.in, activity, timing.deferredSince, len(clusters)); !until.IsZero() {
-		d.Wake = earliest(d.Wake, until)
+		d.Wake = deadline.Earliest(d.Wake, until)
 		return d
 	}
 	d.Store = append(d.Store, revisionToStore(p)...)
@@ -79,12 +80,12 @@ func decideStatus(d Decision, p *facts, clusters []*cluster, commit bool) Decisi
 	due := activity.LastStatus.Add(statusInterval)
 	outstanding := slices.ContainsFunc(clusters, (*cluster).outstanding)
 	if outstanding {
-		timing.outstandingSince = earliest(timing.outstandingSince, now)
+		timing.outstandingSince = deadline.Earliest(timing.outstandingSince, now)
 		silent := latest(timing.outstandingSince, activity.LastObservation).Add(silenceTimeout)
-		due = latest(due, earliest(silent, timing.outstandingSince.Add(answerTimeout)))
+		due = latest(due, deadline.Earliest(silent, timing.outstandingSince.Add(answerTimeout)))
 	}
 	if now.Before(due) {
-		d.Wake = earliest(d.Wake, due)
+		d.Wake = deadline.Earliest(d.Wake, due)
 		return d
 	}
 	d.Publish, d.State.timing = compose(p, d.State, clusters), statusTiming{}

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
+	"daemonfleet.io/daemonfleet/internal/deadline"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/brake"
 )
@@ -36,7 +37,7 @@ func decideRemovals(p *facts, previous v1alpha1.RemovalStatus, clusters []*clust
 		case !bypassesBrake(p, c):
 			braked = append(braked, c)
 		case now.Before(due):
-			d.wake = earliest(d.wake, due)
+			d.wake = deadline.Earliest(d.wake, due)
 		default:
 			c.remove = !p.suspended()
 		}
@@ -54,7 +55,7 @@ func decideRemovals(p *facts, previous v1alpha1.RemovalStatus, clusters []*clust
 		c.state.removal, c.remove = step, step == v1alpha1.RemovalReleased
 		d.commit = d.commit || (step != v1alpha1.RemovalPending && step != in.Leavers[i].Step)
 	}
-	d.state, d.wake = decision.State, earliest(d.wake, decision.Wake)
+	d.state, d.wake = decision.State, deadline.Earliest(d.wake, decision.Wake)
 	return d
 }
 
@@ -102,7 +103,7 @@ func brakeInput(p *facts, clusters, braked []*cluster) brake.Input {
 			due = p.in.Now.Add(time.Second)
 		}
 		in.Leavers = append(in.Leavers, brake.Leaver{Name: c.name(), Step: c.state.removal, Due: due})
-		firstLeft = earliest(firstLeft, c.state.leftAt)
+		firstLeft = deadline.Earliest(firstLeft, c.state.leftAt)
 	}
 	for _, c := range clusters {
 		// Clusters that came with or after the first leaver do not count,

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"daemonfleet.io/daemonfleet/internal/deadline"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
@@ -52,7 +53,7 @@ func (s *State) slowRepairs(in *Snapshot, steps []plan.Step) bool {
 	var wait time.Duration
 	s.backoff, wait = s.backoff.next(in.Now)
 	if wait > 0 {
-		s.replanAt = sooner(s.replanAt, in.Now.Add(wait))
+		s.replanAt = deadline.Earliest(s.replanAt, in.Now.Add(wait))
 		s.observed.Cause = cause.New(v1alpha1.ReasonContested, "something in this cluster keeps changing %s back, "+
 			"so repairs are slowed down; stop it, or list its fields in ignoreFields", steps[0].Ref)
 	}

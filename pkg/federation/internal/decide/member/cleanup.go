@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"daemonfleet.io/daemonfleet/internal/deadline"
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/health"
@@ -75,7 +76,7 @@ func Unneeded(s *Snapshot, owned []*kube.Object, grace time.Duration) (State, []
 	// A manifest is deleted or replaced one object at a time. Without the grace, the agent
 	// would lose its bindings everywhere in the moment before the brake holds its DaemonSet.
 	if due := s.Assignment.Since.Add(grace); len(unneeded) > 0 && s.Now.Before(due) {
-		state.wakeAt = sooner(state.wakeAt, due)
+		state.wakeAt = deadline.Earliest(state.wakeAt, due)
 		return state, nil
 	}
 	state.swept = &needed

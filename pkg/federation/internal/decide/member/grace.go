@@ -3,6 +3,7 @@ package member
 import (
 	"time"
 
+	"daemonfleet.io/daemonfleet/internal/deadline"
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
@@ -22,7 +23,7 @@ func (g forbiddenGrace) classify(err error, now time.Time) (forbiddenGrace, caus
 	if !kube.IsStartupRefusal(err) {
 		return forbiddenGrace{}, why
 	}
-	g.since = sooner(g.since, now)
+	g.since = deadline.Earliest(g.since, now)
 	if now.Sub(g.since) < startupGrace {
 		why.Reason = v1alpha1.ReasonRetrying
 	}

@@ -3,6 +3,7 @@ package member
 import (
 	"time"
 
+	"daemonfleet.io/daemonfleet/internal/deadline"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/health"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
@@ -47,7 +48,7 @@ func Judged(s *Snapshot, verdicts []health.Verdict) State {
 func combine(s *Snapshot, verdicts []health.Verdict) (health.Verdict, time.Time) {
 	verdict, wakeAt := health.Combine(verdicts), s.State.wakeAt
 	if verdict.Recheck > 0 {
-		wakeAt, verdict.Recheck = sooner(wakeAt, s.Now.Add(verdict.Recheck)), 0
+		wakeAt, verdict.Recheck = deadline.Earliest(wakeAt, s.Now.Add(verdict.Recheck)), 0
 	}
 	return verdict, wakeAt
 }

@@ -3,6 +3,7 @@ package member
 import (
 	"time"
 
+	"daemonfleet.io/daemonfleet/internal/deadline"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
@@ -52,18 +53,10 @@ func (s State) Finish(err error, now time.Time) State {
 func (s *State) Observation() *assignment.Observation { return s.reported }
 
 // Wake returns when the next sync is due without an event, or zero.
-func (s State) Wake() time.Time { return sooner(s.wakeAt, s.replanAt) }
+func (s State) Wake() time.Time { return deadline.Earliest(s.wakeAt, s.replanAt) }
 
 // Unchecked reports whether no sync has ended yet, and the member is not known to hold anything.
 func (s State) Unchecked() bool { return s.reported == nil && !s.Installed.Any() }
 
 // writable reports whether nothing that this sync has seen forbids a write.
 func (s *State) writable() bool { return !s.observed.Paused && s.observed.Ahead == 0 }
-
-// sooner returns the earlier of two times, of which zero means never.
-func sooner(a, b time.Time) time.Time {
-	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
-		return b
-	}
-	return a
-}

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
+	"daemonfleet.io/daemonfleet/internal/deadline"
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
@@ -140,10 +141,11 @@ func notePlan(s *Snapshot, in plan.Input, p plan.Plan) State {
 	switch {
 	case !p.Cause.None():
 		state.observed.Cause = cmp.Or(state.observed.Cause, p.Cause)
-		state.replanAt = sooner(state.replanAt, s.Now.Add(min(firstPoll<<min(state.polls, 10), slowestPoll)))
+		delay := min(firstPoll<<min(state.polls, 10), slowestPoll)
+		state.replanAt = deadline.Earliest(state.replanAt, s.Now.Add(delay))
 		state.polls++
 	case p.Unwatched:
-		state.replanAt = sooner(state.replanAt, s.Now.Add(idlePoll))
+		state.replanAt = deadline.Earliest(state.replanAt, s.Now.Add(idlePoll))
 	}
 	if state.observed.Cause.None() {
 		state.polls = 0
