@@ -10,7 +10,15 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/nodestate"
 )
 
+// ProbationPeriod is how long after a cluster has passed a node's death may still come to light and count.
+const ProbationPeriod = blameWindow + detectionDelay + notReadyConfirmation
+
 const (
+	// blameWindow is how long after its pod was replaced a node's death is put down to the new pod.
+	blameWindow = 2 * time.Minute
+	// detectionDelay is how long Kubernetes takes to call a silent node Unknown: a grace of 50
+	// seconds, which it checks every 5.
+	detectionDelay = 55 * time.Second
 	// joinGrace is how long a node that joined after the template is excused.
 	joinGrace = 5 * time.Minute
 	// silentConfirmation is short, since Kubernetes has already waited most of a minute for a heartbeat.

@@ -20,6 +20,9 @@ type Policy struct {
 	// OnTrial is true while a rollout judges the revision here, soak included.
 	// Pods and nodes are then watched even if the totals look fine.
 	OnTrial bool
+	// Probation is true for ProbationPeriod after a trial has passed here. A node that dies or reboots
+	// soon after its pod was replaced then still fails the revision, even one that is Proven.
+	Probation bool
 	// Proven is true of a revision that is known good. Any NotReady node is excused.
 	Proven bool
 	// HasBaseline is true if Excused lists the nodes that were NotReady when the
