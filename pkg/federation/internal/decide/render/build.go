@@ -40,6 +40,8 @@ func (r *Renderer) build(c choice) (*Bundle, error) {
 	bundle := &Bundle{
 		Revision:   r.Revision.Name,
 		DaemonSets: []DaemonSet{{Ref: r.relocate(baseRef), Object: r.finish(baseRef, fields)}},
+		Policy:     r.Revision.Content.Policy,
+		Scheduling: schedulingOf(fields),
 	}
 	for _, need := range needs {
 		if slices.Contains(r.Revision.Content.BuiltIn, need.Ref) {
@@ -52,6 +54,9 @@ func (r *Renderer) build(c choice) (*Bundle, error) {
 		bundle.Dependencies = append(bundle.Dependencies, d)
 	}
 	bundle.seal()
+	if sent := r.Revision.Content.Replaces; sent != "" {
+		bundle.Digest, bundle.Captured = sent, true
+	}
 	return bundle, nil
 }
 

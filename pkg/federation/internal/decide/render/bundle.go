@@ -10,6 +10,7 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/digest"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
 )
 
 // Object is one rendered object. It is held as JSON, a tenth the size of its tree.
@@ -82,8 +83,14 @@ type Bundle struct {
 	DaemonSets []DaemonSet
 	// Dependencies are in the order to write them.
 	Dependencies []Dependency
-	// Digest is the same for revisions that give this cluster the same objects.
+	// Policy is the revision's, and may be nil.
+	Policy *revision.Policy
+	// Digest is the same for revisions that give this cluster the same objects under the same Policy.
 	Digest string
+	// Scheduling is the same for bundles whose pods go to the same nodes.
+	Scheduling string
+	// Captured is true if the objects were read from a member, and Digest is that of the bundle it had been sent.
+	Captured bool
 }
 
 // Main returns the DaemonSet that has the Propagation's name. It is written last, so its marks speak for the set.
@@ -106,5 +113,18 @@ func (b *Bundle) seal() {
 			parts = append(parts, d.Ref.String())
 		}
 	}
+	if b.Policy != nil && !b.Policy.IsDefault() {
+		parts = append(parts, digest.Of(b.Policy))
+	}
 	b.Digest = digest.Of(parts)
+}
+
+// schedulingOf digests the fields of a DaemonSet that choose its nodes.
+func schedulingOf(daemonSet fieldpath.Tree) string {
+	pod := fieldpath.Value[fieldpath.Tree](daemonSet, fieldpath.Fields("spec", "template", "spec"))
+	affinity := fieldpath.Value[fieldpath.Tree](pod, fieldpath.Fields("affinity", "nodeAffinity"))
+	return digest.Of([]any{
+		pod["nodeSelector"], pod["nodeName"], pod["tolerations"], pod["hostNetwork"],
+		affinity["requiredDuringSchedulingIgnoredDuringExecution"],
+	})
 }

@@ -25,6 +25,8 @@ type Renderer struct {
 	pool      dependency.Pool
 	overrides []override
 	includes  []labels.Selector
+	// inputKeys returns the keys of the cluster labels and annotations that rendering reads.
+	inputKeys func() (labelKeys, annotationKeys []string)
 
 	mu      sync.Mutex
 	results map[string]result
@@ -40,6 +42,7 @@ type result struct {
 // New decodes a revision.
 func New(rev *revision.Revision) (*Renderer, error) {
 	r := &Renderer{Revision: rev, pool: dependency.Pool{}, overrides: compileOverrides(rev.Content.Overrides)}
+	r.inputKeys = sync.OnceValues(r.findInputKeys)
 	var err error
 	if r.base, err = kube.Parse(rev.Content.DaemonSet); err != nil {
 		return nil, fmt.Errorf("revision %s: %w", rev.Name, err)

@@ -44,6 +44,12 @@ type Content struct {
 	TargetNamespace string              `json:"targetNamespace,omitempty"`
 	// Adopted is true of what a member ran before it was adopted.
 	Adopted bool `json:"adopted,omitempty"`
+	// Replaces is set on what a member was found to run from a revision that the host no longer has. It
+	// is the digest of the bundle that was written there, which this revision stands for.
+	Replaces string `json:"replaces,omitempty"`
+	// Policy is set if the revision was made under a rollout. One without it is written with the
+	// Propagation's policy as it was before any revision had its own.
+	Policy *Policy `json:"policy,omitempty"`
 	// CollisionCount changes the hash when other content already has the name, as it does for a Deployment.
 	CollisionCount int `json:"collisionCount,omitempty"`
 }
