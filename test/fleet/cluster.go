@@ -39,10 +39,11 @@ type Cluster struct {
 	Dynamic        dynamic.Interface
 	KubeconfigPath string
 
-	dir, address, etcdURL string
-	options               ClusterOptions
-	authority             *authority
-	audit                 auditLog
+	dir, address string
+	storage      *storage
+	options      ClusterOptions
+	authority    *authority
+	audit        auditLog
 
 	mu        sync.Mutex
 	processes map[string]*Process // by program
@@ -69,7 +70,7 @@ func newCluster(f *Fleet, name string, options ClusterOptions) (*Cluster, error)
 		return nil, err
 	}
 	c := &Cluster{
-		Name: name, dir: dir, address: address, etcdURL: f.etcdURL, options: options,
+		Name: name, dir: dir, address: address, storage: f.storage, options: options,
 		authority: newAuthority(name), processes: map[string]*Process{},
 	}
 	c.Endpoint = Endpoint{URL: "https://" + address, CA: c.authority.certPEM}
@@ -101,7 +102,7 @@ func (c *Cluster) file(name string) string { return filepath.Join(c.dir, name) }
 func (c *Cluster) StartAPIServer(ctx context.Context) error {
 	ip, port, _ := net.SplitHostPort(c.address)
 	flags := []string{
-		"--etcd-servers=" + c.etcdURL, "--etcd-prefix=/" + c.Name,
+		"--etcd-servers=" + c.storage.url, "--etcd-prefix=/" + c.Name,
 		"--bind-address=" + ip, "--secure-port=" + port, "--advertise-address=" + ip, "--endpoint-reconciler-type=none",
 		"--tls-cert-file=" + c.file("serving.crt"), "--tls-private-key-file=" + c.file("serving.key"), "--client-ca-file=" + c.file("ca.crt"),
 		"--service-account-issuer=https://kubernetes.default.svc",

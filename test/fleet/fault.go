@@ -28,6 +28,8 @@ type Fault struct {
 	Message string
 	// LoseReply lets the API server act and then breaks the stream. It is not for watches.
 	LoseReply bool
+	// Answer, if set, answers in place of the API server.
+	Answer http.HandlerFunc
 }
 
 // Injection is a fault in force.
@@ -81,6 +83,8 @@ func (i *Injection) serve(w http.ResponseWriter, r *http.Request, forward http.H
 	switch {
 	case i.fault.Status != 0:
 		writeFailure(w, i.fault.Status, cmp.Or(i.fault.Message, "injected fault"))
+	case i.fault.Answer != nil:
+		i.fault.Answer(w, r)
 	case i.fault.LoseReply:
 		forward.ServeHTTP(httptest.NewRecorder(), r)
 		panic(http.ErrAbortHandler)

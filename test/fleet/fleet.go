@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"sync"
 
@@ -19,8 +17,7 @@ type Fleet struct {
 	Dir      string
 	Programs Programs
 
-	etcd    *Process
-	etcdURL string
+	storage *storage
 
 	mu       sync.Mutex
 	clusters []*Cluster
@@ -38,41 +35,12 @@ func Start(ctx context.Context, programs Programs) (_ *Fleet, err error) {
 	if f.Dir, err = os.MkdirTemp("", "daemonfleet-"); err != nil {
 		return nil, err
 	}
-	if err := f.startEtcd(ctx); err != nil {
+	f.storage, err = startStorage(ctx, programs, filepath.Join(f.Dir, etcd))
+	if err != nil {
 		f.Stop()
 		return nil, err
 	}
 	return f, nil
-}
-
-func (f *Fleet) startEtcd(ctx context.Context) error {
-	address, err := FreeAddress()
-	if err != nil {
-		return err
-	}
-	peerAddress, err := FreeAddress()
-	if err != nil {
-		return err
-	}
-	f.etcdURL = "http://" + address
-	peerURL := "http://" + peerAddress
-	f.etcd, err = StartProcess(exec.Command(f.Programs.Path("etcd"),
-		"--data-dir="+filepath.Join(f.Dir, "etcd"), "--unsafe-no-fsync",
-		"--listen-client-urls="+f.etcdURL, "--advertise-client-urls="+f.etcdURL,
-		"--listen-peer-urls="+peerURL, "--initial-advertise-peer-urls="+peerURL, "--initial-cluster=default="+peerURL,
-		// A lone member still waits out an election before it serves.
-		"--heartbeat-interval=20", "--election-timeout=100",
-	), filepath.Join(f.Dir, "etcd.log"))
-	if err != nil {
-		return fmt.Errorf("starting etcd: %w", err)
-	}
-	return f.etcd.waitUntil(ctx, func(ctx context.Context) error {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	})
 }
 
 // Add starts a cluster and returns once its API server is ready. It may be
@@ -115,8 +83,8 @@ func (f *Fleet) Stop() {
 	for _, c := range f.clusters {
 		c.Stop()
 	}
-	if f.etcd != nil {
-		f.etcd.Kill()
+	if f.storage != nil {
+		f.storage.process.Kill()
 	}
 	_ = os.RemoveAll(f.Dir)
 }

@@ -37,7 +37,7 @@ type Journal struct {
 func (c *Cluster) StartJournal(ctx context.Context, resources ...string) *Journal {
 	j := &Journal{}
 	go func() {
-		err := j.follow(ctx, c.etcdURL, resources)
+		err := j.follow(ctx, c.storage.url, resources)
 		j.mu.Lock()
 		defer j.mu.Unlock()
 		j.err = fmt.Errorf("the watch of etcd has ended: %w", err)

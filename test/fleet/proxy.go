@@ -11,6 +11,8 @@ import (
 	"net/url"
 	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 // Proxy stands in front of a cluster's API server and misbehaves on request.
@@ -21,6 +23,8 @@ type Proxy struct {
 	cluster *Cluster
 	address string
 	server  *http.Server
+	// up and down pace the bytes from and to all clients together.
+	up, down *rate.Limiter
 
 	mu        sync.Mutex
 	listener  net.Listener  // nil while refusing
@@ -29,6 +33,9 @@ type Proxy struct {
 	faults    []*Injection
 	upstreams map[string]*http.Transport // by the client's certificate
 }
+
+// throttleBurst is more than a TLS record, which is the most that is written at once.
+const throttleBurst = 32 << 10
 
 var silent = log.New(io.Discard, "", 0)
 
@@ -40,6 +47,7 @@ func (c *Cluster) NewProxy() (*Proxy, error) {
 	}
 	p := &Proxy{
 		cluster: c, address: listener.Addr().String(), flowing: make(chan struct{}),
+		up: rate.NewLimiter(rate.Inf, throttleBurst), down: rate.NewLimiter(rate.Inf, throttleBurst),
 		conns: map[*stallingConn]struct{}{}, upstreams: map[string]*http.Transport{},
 	}
 	close(p.flowing)
@@ -69,6 +77,12 @@ func (p *Proxy) Hang() {
 	}
 }
 
+// Throttle passes only so many bytes a second each way, like a slow link.
+func (p *Proxy) Throttle(bytesPerSecond rate.Limit) {
+	p.up.SetLimit(bytesPerSecond)
+	p.down.SetLimit(bytesPerSecond)
+}
+
 // Refuse closes the port and every connection, like a server that is down.
 func (p *Proxy) Refuse() {
 	p.mu.Lock()
@@ -91,8 +105,9 @@ func (p *Proxy) Cut() {
 	}
 }
 
-// Heal ends Hang, Refuse and every injected fault.
+// Heal ends Hang, Throttle, Refuse and every injected fault.
 func (p *Proxy) Heal() error {
+	p.Throttle(rate.Inf)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, injection := range p.faults {
@@ -194,21 +209,22 @@ type stallingConn struct {
 }
 
 func (c *stallingConn) Read(b []byte) (int, error) {
-	n, err := c.Conn.Read(b)
-	if !c.pass() {
+	n, err := c.Conn.Read(b[:min(len(b), throttleBurst)])
+	if !c.pass(c.proxy.up, n) {
 		return 0, net.ErrClosed
 	}
 	return n, err
 }
 
 func (c *stallingConn) Write(b []byte) (int, error) {
-	if !c.pass() {
+	if !c.pass(c.proxy.down, len(b)) {
 		return 0, net.ErrClosed
 	}
 	return c.Conn.Write(b)
 }
 
-func (c *stallingConn) pass() bool {
+func (c *stallingConn) pass(link *rate.Limiter, bytes int) bool {
+	time.Sleep(link.ReserveN(time.Now(), min(bytes, throttleBurst)).Delay())
 	c.proxy.mu.Lock()
 	flowing := c.proxy.flowing
 	c.proxy.mu.Unlock()
