@@ -81,9 +81,10 @@ chaos: build ## Run SEEDS seeds of edits and faults, from SEED on, for LENGTH
 		-seed $(SEED) -seeds $(SEEDS) -length $(LENGTH)
 
 .PHONY: simulate simulate-bugs
-simulate simulate-bugs: SEEDS = 1000
+simulate simulate-bugs: SEEDS = 3000
 simulate: ## Run SEEDS simulated histories, from SEED on; SEEDS=1 prints the trace
-	go test -vet=off -count=1 -timeout 0 -v $(TESTFLAGS) ./pkg/federation/internal/simulation -seed $(SEED) -seeds $(SEEDS)
+	go test -vet=off -count=1 -timeout 0 -v -exec 'env GOGC=1600' $(TESTFLAGS) ./pkg/federation/internal/simulation \
+		-seed $(SEED) -seeds $(SEEDS)
 
 simulate-bugs: ## Check that the simulation finds each planted bug within SEEDS histories
 	go test -vet=off -count=1 -timeout 0 -v $(TESTFLAGS) ./test/chaos/plant -seed $(SEED) -seeds $(SEEDS)

@@ -1,6 +1,8 @@
 package simulation
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
@@ -104,12 +106,14 @@ var actions = []action{
 
 func (w *world) chooseTopics() {
 	w.topics = sets.New(changes)
-	for range 3 {
-		// Faults and removals are listed twice, since most of what can go wrong needs them.
-		w.topics.Insert(pick(w.clock, steering, specEdits, sources, clusterEdit, removals, removals, drifts, ownership,
-			sharing, nodeChanges, outages, outages, restarts, restarts, restores))
+	// Faults and removals are listed twice, since most of what can go wrong needs them.
+	choices := []topic{steering, specEdits, sources, clusterEdit, removals, removals, drifts, ownership,
+		sharing, nodeChanges, outages, outages, restarts, restarts, restores}
+	choices = slices.DeleteFunc(choices, func(t topic) bool { return t == sharing && !w.size.secondAgent })
+	for range w.size.topics {
+		w.topics.Insert(pick(w.clock, choices...))
 	}
-	w.log("topics %v", sets.List(w.topics))
+	w.log("a %s history with the topics %v", w.size.name, sets.List(w.topics))
 }
 
 // act does one action, picked by weight among those that apply.

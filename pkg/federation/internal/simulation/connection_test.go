@@ -133,6 +133,10 @@ func (c *connection) wrote(_ plan.Op, ref dependency.Ref, reply *kube.Object, _ 
 	c.written[ref] = math.MaxInt
 	if reply != nil {
 		c.written[ref] = must(strconv.Atoi(reply.ResourceVersion))
+		// The watch will show the same JSON, which need not be parsed again. It shows it at another address.
+		if o := c.member.server.objects[ref]; o != nil && o.Metadata.ResourceVersion == reply.ResourceVersion {
+			o.parsed = new(*reply)
+		}
 	}
 }
 

@@ -33,11 +33,13 @@ func play(seed uint64, o options) (r result) {
 	}()
 	w.chooseTopics()
 	w.populate()
+	w.clock.batching = w.size.batches
 	w.startProcess()
 	if w.clock.chance(0.85) {
 		w.followInstall()
 	}
-	for range 3 + w.clock.random.IntN(6) {
+	w.clock.batching = false
+	for range w.size.leastActions + w.clock.random.IntN(w.size.mostActions-w.size.leastActions+1) {
 		w.act()
 		w.runFor(w.pause())
 	}
@@ -45,6 +47,7 @@ func play(seed uint64, o options) (r result) {
 	w.settle()
 	w.judgeRest()
 	w.restartAtRest()
+	w.clock.batching = w.size.batches
 	w.mend()
 	return w.result
 }
@@ -59,11 +62,7 @@ func (w *world) followInstall() {
 	}
 }
 
-// pause lets the next action come within a reconcile's delay, a cluster's update, a wave or a whole rollout.
-func (w *world) pause() time.Duration {
-	return w.clock.between(0,
-		pick(w.clock, 50*time.Millisecond, 2*time.Second, 8*time.Second, 20*time.Second, time.Minute))
-}
+func (w *world) pause() time.Duration { return w.clock.between(0, pick(w.clock, w.size.pauses...)) }
 
 func (w *world) runFor(d time.Duration) {
 	limit := w.clock.now.Add(d)

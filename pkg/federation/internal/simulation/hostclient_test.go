@@ -3,7 +3,6 @@ package simulation
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 
 	corev1 "k8s.io/api/core/v1"
@@ -93,11 +92,8 @@ func (p *process) Uninstalling(context.Context, *v1alpha1.Propagation) (bool, er
 
 // WriteStatus stores only what JSON can carry.
 func (p *process) WriteStatus(_ context.Context, sent *v1alpha1.Propagation) (string, error) {
-	var status v1alpha1.PropagationStatus
-	if err := json.Unmarshal(must(json.Marshal(sent.Status)), &status); err != nil {
-		return "", err
-	}
 	return p.update(sent, func(a *agent, next *v1alpha1.Propagation) {
+		status := p.world.storedStatus(&sent.Status)
 		p.world.judgeStatus(a, status)
 		next.Status = status
 	})

@@ -96,7 +96,7 @@ func (d *daemonSet) onKubelet(p *pod, delay time.Duration, step func()) {
 
 func (d *daemonSet) startSoon(p *pod) {
 	clock, does := d.member.world.clock, behaviourOf(p.spec.image(), d.member)
-	d.onKubelet(p, clock.between(100*time.Millisecond, time.Second), func() {
+	d.onKubelet(p, clock.podStart(), func() {
 		switch {
 		case does == unpullable:
 			d.updatePod(p, func(seen *nodestate.Pod) {

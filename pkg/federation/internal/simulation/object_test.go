@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -72,10 +73,24 @@ func (o *object) next() *object {
 	return &next
 }
 
+// json copies Spec and Rest as they are, since an encoder would parse them again for each version.
 func (o *object) json() []byte {
-	if o.encoded == nil {
-		o.encoded = encode(o)
+	if o.encoded != nil {
+		return o.encoded
 	}
+	meta := encode(&o.Metadata)
+	out := make([]byte, 0, len(meta)+len(o.Spec)+len(o.Rest)+256)
+	out = fmt.Appendf(out, `{"apiVersion":"%s","kind":"%s","metadata":%s`, o.APIVersion, o.Kind, meta)
+	if len(o.Spec) > 0 {
+		out = append(append(out, `,"spec":`...), o.Spec...)
+	}
+	if o.Status != (daemonSetStatus{}) {
+		out = append(append(out, `,"status":`...), encode(&o.Status)...)
+	}
+	if len(o.Rest) > len("{}") {
+		out = append(append(out, ','), o.Rest[1:len(o.Rest)-1]...)
+	}
+	o.encoded = append(out, '}')
 	return o.encoded
 }
 

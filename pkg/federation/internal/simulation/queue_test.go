@@ -77,7 +77,7 @@ func (q *queue) arm() {
 		}
 		e.armed, e.ticket = due, e.ticket+1
 		ticket := e.ticket
-		q.clock.at(later(due, q.clock.now).Add(q.clock.lag(maxQueueLag)), func() {
+		q.clock.at(later(due, q.clock.now).Add(q.clock.queueLag()), func() {
 			if ticket == e.ticket && !q.closed {
 				q.run(key, e)
 			}

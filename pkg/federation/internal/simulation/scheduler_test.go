@@ -17,8 +17,10 @@ type scheduler struct {
 	random *rand.Rand
 	// lagChance is how often a delay is a long one.
 	lagChance float64
-	tasks     tasks
-	added     int
+	// batching makes watches and pods prompt and work queues slow, so that one reconcile or sync sees many events.
+	batching bool
+	tasks    tasks
+	added    int
 }
 
 type task struct {
@@ -59,10 +61,29 @@ func (s *scheduler) between(least, most time.Duration) time.Duration {
 
 // lag is mostly short, and now and then up to most.
 func (s *scheduler) lag(most time.Duration) time.Duration {
-	if s.chance(s.lagChance) {
+	switch {
+	case s.batching:
+		return s.between(0, time.Millisecond)
+	case s.chance(s.lagChance):
 		return s.between(0, most)
 	}
 	return s.between(0, 20*time.Millisecond)
+}
+
+// queueLag is how long a key that is due waits for its turn.
+func (s *scheduler) queueLag() time.Duration {
+	if s.batching {
+		return maxQueueLag
+	}
+	return s.lag(maxQueueLag)
+}
+
+// podStart is how long a kubelet takes to start a pod, or to find that it cannot.
+func (s *scheduler) podStart() time.Duration {
+	if s.batching {
+		return 100 * time.Millisecond
+	}
+	return s.between(100*time.Millisecond, time.Second)
 }
 
 func pick[T any](s *scheduler, choices ...T) T { return choices[s.random.IntN(len(choices))] }

@@ -87,8 +87,7 @@ func (w *world) checkShared() {
 
 // TestSharedValuesNeverChange uses one goroutine, since all histories of a process share decoded values.
 func TestSharedValuesNeverChange(t *testing.T) {
-	for i := range max(*seedCount/50, 1) {
-		seed := *firstSeed + uint64(i)
+	for _, seed := range sampledSeeds() {
 		if r := play(seed, options{fingerprints: true}); r.violation != nil {
 			t.Fatal(report(seed, r.violation, options{fingerprints: true}))
 		}

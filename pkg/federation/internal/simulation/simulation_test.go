@@ -5,13 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"runtime"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
-	"time"
 )
 
 var (
@@ -23,32 +19,32 @@ var (
 // enoughHistories is how many it takes to judge how often something happens.
 const enoughHistories = 1000
 
-// leastShare holds the percentage of histories in which each of these must happen.
-var leastShare = map[string]float64{
-	"Ready at rest":                             80,
-	"a cluster that was rolled back":            4,
-	"a collision of names":                      0.5,
-	"a conflict on status":                      3,
-	"a crash between two writes":                5,
-	"a dependency removed":                      15,
-	"a held removal":                            8,
-	"a later rollout in phase AwaitingApproval": 5,
-	"a later rollout in phase Complete":         70,
-	"a later rollout in phase Halted":           6,
-	"a later rollout in phase NoEvidence":       3,
-	"a later rollout in phase Paused":           3,
-	"a later rollout in phase RolledBack":       7,
-	"a later rollout in phase Soaking":          15,
-	"a lost reply":                              3,
-	"a pod replaced in podOrder":                4,
-	"a prewarm":                                 2,
-	"a removal within the limit":                5,
-	"a repair of drift":                         4,
-	"an adoption":                               4,
-	"an approved removal":                       7,
-	"an orphaned copy":                          0.2,
-	"an update after a wave had passed":         30,
-	"an update under maxConcurrentClusters":     12,
+// leastShare holds the percentage of histories of each size in which each of these must happen.
+var leastShare = map[string]map[*size]float64{
+	"Ready at rest":                             {long: 80, short: 80},
+	"a cluster that was rolled back":            {long: 4, short: 3},
+	"a collision of names":                      {long: 0.5, short: 0.5},
+	"a conflict on status":                      {long: 3, short: 1},
+	"a crash between two writes":                {long: 5, short: 2},
+	"a dependency removed":                      {long: 15, short: 10},
+	"a held removal":                            {long: 8, short: 4},
+	"a later rollout in phase AwaitingApproval": {long: 5, short: 3},
+	"a later rollout in phase Complete":         {long: 70, short: 60},
+	"a later rollout in phase Halted":           {long: 6, short: 3},
+	"a later rollout in phase NoEvidence":       {long: 3, short: 1.5},
+	"a later rollout in phase Paused":           {long: 3, short: 1},
+	"a later rollout in phase RolledBack":       {long: 7, short: 4},
+	"a later rollout in phase Soaking":          {long: 15, short: 12},
+	"a lost reply":                              {long: 3, short: 2},
+	"a pod replaced in podOrder":                {long: 4, short: 3},
+	"a prewarm":                                 {long: 2, short: 2},
+	"a removal within the limit":                {long: 5, short: 2},
+	"a repair of drift":                         {long: 4, short: 4},
+	"an adoption":                               {long: 4, short: 3},
+	"an approved removal":                       {long: 7, short: 4},
+	"an orphaned copy":                          {long: 0.2, short: 0.1},
+	"an update after a wave had passed":         {long: 30, short: 25},
+	"an update under maxConcurrentClusters":     {long: 12, short: 12},
 }
 
 // TestMain drops the controller's log, since the trace has what matters of it.
@@ -61,48 +57,6 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// tally sums up many histories.
-type tally struct {
-	mu     sync.Mutex
-	played int
-	seen   map[string]int
-	// broken holds the seeds that broke each rule, and violations what each of those did.
-	broken     map[string][]uint64
-	violations map[uint64]*violation
-}
-
-func playAll(first uint64, histories int) *tally {
-	all := &tally{seen: map[string]int{}, broken: map[string][]uint64{}, violations: map[uint64]*violation{}}
-	var started atomic.Uint64
-	var found atomic.Bool
-	var players sync.WaitGroup
-	for range runtime.GOMAXPROCS(0) {
-		players.Go(func() {
-			for i := started.Add(1); i <= uint64(histories) && !found.Load(); i = started.Add(1) {
-				r := play(first+i-1, options{})
-				all.add(first+i-1, r)
-				if r.violation != nil && r.violation.rule == *until {
-					found.Store(true)
-				}
-			}
-		})
-	}
-	players.Wait()
-	return all
-}
-
-func (all *tally) add(seed uint64, r result) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	all.played++
-	for what := range r.seen {
-		all.seen[what]++
-	}
-	if v := r.violation; v != nil {
-		all.broken[v.rule], all.violations[seed] = append(all.broken[v.rule], seed), v
-	}
-}
-
 // report plays a history again, for its trace.
 func report(seed uint64, v *violation, o options) string {
 	o.trace = true
@@ -111,42 +65,52 @@ func report(seed uint64, v *violation, o options) string {
 }
 
 func TestHistories(t *testing.T) {
-	began := time.Now()
-	all := playAll(*firstSeed, *seedCount)
-	t.Logf("%d histories from seed %d in %.1f s", all.played, *firstSeed, time.Since(began).Seconds())
+	all := playAll(t, *firstSeed, *seedCount)
 	for _, rule := range slices.Sorted(maps.Keys(all.broken)) {
-		seeds := slices.Sorted(slices.Values(all.broken[rule]))
-		t.Errorf("%d histories break the rule %s, first %v", len(seeds), rule, seeds[:min(len(seeds), 10)])
-		t.Log(report(seeds[0], all.violations[seeds[0]], options{}))
+		t.Error(report(all.broken[rule].seeds[0], all.broken[rule].first, options{}))
 	}
 	switch {
 	case t.Failed():
 	case *seedCount == 1:
 		t.Log("\n" + strings.Join(play(*firstSeed, options{trace: true}).trace, "\n"))
-	case *seedCount >= enoughHistories:
-		checkShares(t, all)
+	default:
+		for _, s := range sizes {
+			checkShares(t, s, all.bySize[s])
+		}
 	}
+	t.Log(all.summary())
 }
 
-// checkShares fails if the histories have stopped reaching what the rules are about.
-func checkShares(t *testing.T, all *tally) {
+// checkShares fails if the histories of a size have stopped reaching what the rules are about.
+func checkShares(t *testing.T, s *size, c *coverage) {
+	if c.played < enoughHistories {
+		return
+	}
 	for _, what := range slices.Sorted(maps.Keys(leastShare)) {
-		share := 100 * float64(all.seen[what]) / float64(*seedCount)
-		t.Logf("%5.1f%% have %s", share, what)
-		if share < leastShare[what] {
-			t.Errorf("fewer than %v%% of the histories have %s", leastShare[what], what)
+		share, least := 100*float64(c.seen[what])/float64(c.played), leastShare[what][s]
+		t.Logf("%5.1f%% of the %s histories have %s", share, s.name, what)
+		if share < least {
+			t.Errorf("fewer than %v%% of the %s histories have %s", least, s.name, what)
 		}
 	}
 	for _, a := range actions {
-		if all.seen[a.name] == 0 {
-			t.Errorf("no history has the action %q", a.name)
+		if s == long && c.seen[a.name] == 0 {
+			t.Errorf("no long history has the action %q", a.name)
 		}
 	}
 }
 
+// sampledSeeds are those of the checks that cost many times a history: one in 50, and at most 200.
+func sampledSeeds() (seeds []uint64) {
+	samples := min(max(*seedCount/50, 1), 200)
+	for i := range samples {
+		seeds = append(seeds, *firstSeed+uint64(i*(*seedCount/samples)))
+	}
+	return seeds
+}
+
 func TestHistoryIsAFunctionOfItsSeed(t *testing.T) {
-	for i := range max(*seedCount/50, 1) {
-		seed := *firstSeed + uint64(i)
+	for _, seed := range sampledSeeds() {
 		first, second := play(seed, options{trace: true}), play(seed, options{trace: true})
 		for line := range max(len(first.trace), len(second.trace)) {
 			if line >= min(len(first.trace), len(second.trace)) || first.trace[line] != second.trace[line] {
@@ -154,8 +118,9 @@ func TestHistoryIsAFunctionOfItsSeed(t *testing.T) {
 					seed, line+1, strings.Join(first.trace[line:], "\n"), strings.Join(second.trace[line:], "\n"))
 			}
 		}
-		if untraced := play(seed, options{}); !untraced.seen.Equal(first.seen) {
-			t.Fatalf("tracing changes the history of seed %d", seed)
+		untraced := play(seed, options{})
+		if !untraced.seen.Equal(first.seen) || (untraced.violation == nil) != (first.violation == nil) {
+			t.Fatalf("tracing changes the history of seed %d:\n%s", seed, strings.Join(first.trace, "\n"))
 		}
 	}
 }

@@ -84,7 +84,7 @@ func (w *world) followWaves(a *agent, status v1alpha1.PropagationStatus, good st
 	for _, m := range w.members {
 		s := a.sites[m]
 		unchanged := func(labels map[string]string) bool { return a.alike(t.revision, s.revision, labels) }
-		if s.revision != t.revision && w.recent().everLabelled(m, unchanged) {
+		if s.revision != t.revision && !s.equivalent.Has(t.revision) && w.recent().everLabelled(m, unchanged) {
 			s.equivalent.Insert(t.revision)
 		}
 	}

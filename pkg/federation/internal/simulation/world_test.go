@@ -19,6 +19,7 @@ import (
 
 // world is all of one history.
 type world struct {
+	size    *size
 	clock   *scheduler
 	host    *server
 	members []*member
@@ -83,7 +84,7 @@ func newWorld(seed uint64) *world {
 	clock := &scheduler{now: epoch, random: rand.New(rand.NewPCG(seed, 0))}
 	clock.lagChance = pick(clock, 0, 0.03, 0.25)
 	w := &world{
-		clock: clock, metrics: must(metrics.New(nil, nil)),
+		size: sizeOf(seed), clock: clock, metrics: must(metrics.New(nil, nil)),
 		specs: map[string]*daemonSetSpec{}, hashes: map[string]string{},
 		timeline: []*hostState{{
 			propagations: map[string]*v1alpha1.Propagation{}, clusters: map[string]*registration{},
@@ -97,15 +98,16 @@ func newWorld(seed uint64) *world {
 // populate picks the fleet and its agents. The first member is a canary, and the last one is not.
 func (w *world) populate() {
 	s := w.clock
-	size := pick(s, 2, 3, 3, 4)
-	for i := range size {
-		m := w.newMember("m"+strconv.Itoa(i+1), pick(s, 1, 1, 1, 2, 2+count(w.topics.Has(nodeChanges))))
+	members, nodes := pick(s, w.size.members...), slices.Clone(w.size.nodes)
+	nodes[len(nodes)-1] += count(w.topics.Has(nodeChanges))
+	for i := range members {
+		m := w.newMember("m"+strconv.Itoa(i+1), pick(s, nodes...))
 		w.members = append(w.members, m)
 		env := pick(s, "canary", "staging", "prod", "prod")
 		switch i {
 		case 0:
 			env = "canary"
-		case size - 1:
+		case members - 1:
 			env = "prod"
 		}
 		w.register(m, &registration{labels: map[string]string{"env": env, "zone": pick(s, "a", "b"), "fleet": "edge"}})
@@ -144,7 +146,7 @@ func (w *world) addAgent(name, target string) {
 	w.agents = append(w.agents, a)
 	w.apply(a, manifest{
 		name: name, image: w.newImage(works), configMap: "config", strategy: pick(s, oneByOne, allAtOnce),
-		whole: s.chance(0.25),
+		whole: s.chance(w.size.wholeChance),
 	})
 	w.createPropagation(a, a.spec)
 }
