@@ -107,16 +107,14 @@ func (un *uninstaller) releaseFinalizer(ctx context.Context, propagation *kube.O
 // removeOwned deletes the WarmImages' bases and the stored revisions. The garbage collector may have missed its
 // moment: it cannot tell that an owner is gone once the owner's kind is.
 func (un *uninstaller) removeOwned(ctx context.Context) error {
-	ours := func(owner metav1.OwnerReference) bool {
-		return strings.HasPrefix(owner.APIVersion, kube.Propagations.Group+"/")
-	}
-	for resource, selector := range map[kube.Resource]string{kube.DaemonSets: "", kube.ControllerRevisions: v1alpha1.LabelRevisionOf} {
+	selectors := map[kube.Resource]string{kube.DaemonSets: "", kube.ControllerRevisions: v1alpha1.LabelRevisionOf}
+	for resource, selector := range selectors {
 		objects, err := un.client.List(ctx, resource, "", metav1.ListOptions{LabelSelector: selector})
 		if err != nil {
 			return fmt.Errorf("listing %s: %w", resource, err)
 		}
 		for _, object := range objects {
-			if !slices.ContainsFunc(object.OwnerReferences, ours) {
+			if resource == kube.DaemonSets && !generated(object) {
 				continue
 			}
 			if err := un.delete(ctx, object); err != nil {
@@ -125,4 +123,11 @@ func (un *uninstaller) removeOwned(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// generated reports whether a DaemonSet is a WarmImage's base, and has no other owner that would keep it.
+func generated(base *kube.Object) bool {
+	owner := metav1.GetControllerOfNoCopy(base)
+	return owner != nil && len(base.OwnerReferences) == 1 &&
+		owner.Kind == kube.WarmImages.Kind && strings.HasPrefix(owner.APIVersion, kube.WarmImages.Group+"/")
 }
