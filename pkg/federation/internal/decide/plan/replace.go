@@ -2,6 +2,7 @@ package plan
 
 import (
 	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
 )
 
@@ -11,6 +12,12 @@ func Replacement(step Step, refusal error) (Step, bool) {
 	replaceable := step.Ref.IsBinding() || step.Ref.Is(kube.ConfigMaps, kube.Secrets, kube.PriorityClasses)
 	if step.Op != Update || !replaceable || !kube.IsImmutableField(refusal) {
 		return Step{}, false
+	}
+	// A binding is replaced to change its role, which would take their rights from the subjects that are not ours.
+	for _, claim := range drift.Read(step.Live).Record.Claims {
+		if claim.Unmanaged && len(claim.Subjects) > 0 {
+			return Step{}, false
+		}
 	}
 	for _, field := range []string{"resourceVersion", "uid", "creationTimestamp", "generation"} {
 		step.Body = fieldpath.Fields("metadata", field).Without(step.Body)

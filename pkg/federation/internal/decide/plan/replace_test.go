@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/digest"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
@@ -42,6 +43,22 @@ func TestReplacement(t *testing.T) {
 		}
 		if sent := string(digest.JSON(create.Body)); got && (create.Op != Create || sent != `{"metadata":{"name":"a"}}`) {
 			t.Errorf("%s: the replacement is a %s of %s", name, create.Op, sent)
+		}
+	}
+}
+
+func TestABindingThatOthersDependOnIsNotReplaced(t *testing.T) {
+	refusal := apierrors.NewInvalid(schema.GroupKind{}, "a", field.ErrorList{
+		field.Invalid(field.NewPath("roleRef"), "b", "cannot change roleRef"),
+	})
+	for unmanaged, want := range map[string]bool{"true": false, "false": true} {
+		live := &kube.Object{}
+		live.Annotations = map[string]string{
+			v1alpha1.AnnotationRecord: `{"claims":{"a":{"subjects":[{"name":"a"}],"unmanaged":` + unmanaged + `}}}`,
+		}
+		step := Step{Op: Update, Ref: dependency.NewRef(kube.RoleBindings, "ns", "a"), Live: live}
+		if _, got := Replacement(step, refusal); got != want {
+			t.Errorf("with a subject whose unmanaged is %s: got %t", unmanaged, got)
 		}
 	}
 }
