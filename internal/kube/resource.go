@@ -31,6 +31,17 @@ var (
 	WarmImages          = Resource{"daemonfleet.io", "v1alpha1", "warmimages", "WarmImage", true}
 )
 
+// The resources that are only listed, to learn whether they refer to an object.
+var (
+	Deployments            = Resource{"apps", "v1", "deployments", "Deployment", true}
+	ReplicaSets            = Resource{"apps", "v1", "replicasets", "ReplicaSet", true}
+	StatefulSets           = Resource{"apps", "v1", "statefulsets", "StatefulSet", true}
+	Jobs                   = Resource{"batch", "v1", "jobs", "Job", true}
+	CronJobs               = Resource{"batch", "v1", "cronjobs", "CronJob", true}
+	ReplicationControllers = Resource{"", "v1", "replicationcontrollers", "ReplicationController", true}
+	Ingresses              = Resource{"networking.k8s.io", "v1", "ingresses", "Ingress", true}
+)
+
 var knownResources = []Resource{
 	DaemonSets, ControllerRevisions, ConfigMaps, Secrets, ServiceAccounts, Services, Namespaces, Pods, Nodes, Events,
 	Roles, RoleBindings, ClusterRoles, ClusterRoleBindings, PriorityClasses, CRDs, KubeFedClusters, Propagations, WarmImages,

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -19,6 +20,12 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
+)
+
+const (
+	// maxListed is above the 150,000 pods that Kubernetes supports in a cluster.
+	maxListed   = 200_000
+	listTimeout = 2 * time.Minute
 )
 
 // discoverable are the kinds that a Propagation may have in a member without an include.
@@ -117,9 +124,23 @@ func (m *Member) DaemonSet(key types.NamespacedName) *kube.Object {
 // DaemonSets returns the managed DaemonSets as the watch shows them.
 func (m *Member) DaemonSets() []*kube.Object { return m.conn.DaemonSets().List() }
 
-// Each lists a resource on the API server.
+// Each lists a resource on the API server, page by page. It fails beyond maxListed objects or listTimeout.
 func (m *Member) Each(ctx context.Context, res kube.Resource, ns, labels string, visit func(*kube.Object)) error {
-	return m.conn.Client().Each(ctx, res, ns, metav1.ListOptions{LabelSelector: labels}, visit)
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	listed := 0
+	err := m.conn.Client().Each(ctx, res, ns, metav1.ListOptions{LabelSelector: labels}, func(o *kube.Object) {
+		listed++
+		if listed > maxListed {
+			cancel()
+			return
+		}
+		visit(o)
+	})
+	if listed > maxListed {
+		return fmt.Errorf("the cluster lists more than %d of them", maxListed)
+	}
+	return err
 }
 
 // CachedDependencies returns an owner's objects of some kinds, as the watches show them.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/golang/glog"
+
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/member"
@@ -27,7 +29,7 @@ func (a *syncAttempt) remove(ctx context.Context, decision *member.Decision) err
 	}
 	state, pods := member.CopiesReleased(a.snapshot())
 	a.known.State = state
-	owned, err := a.member.Objects.LiveDependencies(ctx, a.known.Owner, a.known.Assignment.Inputs.Kinds)
+	owned, err := a.ownedDependencies(ctx)
 	if err != nil {
 		return err
 	}
@@ -46,21 +48,63 @@ func (a *syncAttempt) remove(ctx context.Context, decision *member.Decision) err
 	return nil
 }
 
+func (a *syncAttempt) ownedDependencies(ctx context.Context) ([]*kube.Object, error) {
+	owned, err := a.member.Objects.LiveDependencies(ctx, a.known.Owner, a.known.Assignment.Inputs.Kinds)
+	if err != nil {
+		return nil, err
+	}
+	for _, ref := range member.Unlisted(a.snapshot(), owned) {
+		object, err := a.member.Objects.Get(ctx, ref, true)
+		if err != nil {
+			return nil, err
+		}
+		if a.known.Owner.Owns(object) {
+			owned = append(owned, object)
+		}
+	}
+	return owned, nil
+}
+
 // release ends the Propagation's use of an object, which may be nil.
 func (a *syncAttempt) release(ctx context.Context, object *kube.Object, orphan bool) error {
 	release, due := member.DecideRelease(a.snapshot(), object, orphan)
 	if !due {
 		return nil
 	}
-	inUse, err := a.anyMatch(ctx, release.OtherUsers)
+	ref := dependency.RefOf(object)
+	users, err := a.findUsers(ctx, release.OtherUsers)
 	if err != nil {
-		return fmt.Errorf("looking for other users of the adopted %s: %w", dependency.RefOf(object), err)
+		return fmt.Errorf("looking for other users of %s: %w", ref, err)
 	}
-	step, err := plan.Release(a.known.Owner, object, release.Orphan || inUse)
+	reasonToKeep := users.ReasonToKeep()
+	if reasonToKeep == "" {
+		a.known.State, err = member.AwaitUsers(a.snapshot(), ref, users)
+		if err != nil {
+			return err
+		}
+	} else {
+		glog.Infof("Propagation %s in cluster %s: %s stays, since %s", a.state.key, a.member.Name, ref, reasonToKeep)
+	}
+	step, err := plan.Release(a.known.Owner, object, release.Orphan || reasonToKeep != "")
 	if err != nil {
 		return err
 	}
 	return a.write(ctx, step)
+}
+
+func (a *syncAttempt) findUsers(ctx context.Context, searches []member.Search) (*member.Users, error) {
+	users := member.NewUsers(a.snapshot().Now)
+	for _, search := range searches {
+		visit := func(o *kube.Object) { users.Add(search, o) }
+		err := a.member.Objects.Each(ctx, search.Resource, search.Namespace, search.LabelSelector, visit)
+		if err != nil && !users.Refused(search, err) {
+			return nil, fmt.Errorf("cannot list %s: %w", search.Resource, err)
+		}
+		if users.ReasonToKeep() != "" {
+			break
+		}
+	}
+	return users, nil
 }
 
 func (a *syncAttempt) anyMatch(ctx context.Context, searches []member.Search) (found bool, err error) {

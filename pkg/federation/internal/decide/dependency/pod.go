@@ -41,7 +41,18 @@ func serviceAccount(pod *corev1.PodSpec) string {
 
 // Uses reports whether a pod refers to an object.
 func Uses(pod *corev1.Pod, ref Ref) bool {
-	return slices.ContainsFunc(mentions(&pod.Spec), func(m mention) bool { return NewRef(m.res, pod.Namespace, m.name) == ref })
+	return slices.ContainsFunc(allMentions(&pod.Spec), func(m mention) bool { return m.names(pod.Namespace, ref) })
+}
+
+// Requires is Uses without the ConfigMaps and Secrets that the pod marks as optional.
+func Requires(pod *corev1.Pod, ref Ref) bool {
+	return slices.ContainsFunc(allMentions(&pod.Spec), func(m mention) bool {
+		return (m.pull || !m.optional) && m.names(pod.Namespace, ref)
+	})
+}
+
+func (m mention) names(namespace string, ref Ref) bool {
+	return NewRef(m.res, namespace, m.name) == ref
 }
 
 func mentions(pod *corev1.PodSpec) []mention {

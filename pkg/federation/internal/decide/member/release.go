@@ -1,11 +1,10 @@
 package member
 
 import (
+	"cmp"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
@@ -23,14 +22,22 @@ type Search struct {
 type Release struct {
 	// Orphan is true if the object stays, for good.
 	Orphan bool
-	// OtherUsers are searches of which any match makes the object stay too.
+	// OtherUsers are the searches whose results Users judges. They must be made in this order.
 	OtherUsers []Search
 }
 
 // ReleaseOrder returns objects sorted so that each comes before those that it can refer to.
+// One of ours is thus gone before it could count as the user of another, unless it stays itself.
 func ReleaseOrder(objects []*kube.Object) []*kube.Object {
+	rank := func(ref dependency.Ref) int {
+		if ref.Is(dependency.Workloads...) || ref.Is(kube.Ingresses) {
+			return 0
+		}
+		return 1
+	}
 	return slices.SortedFunc(slices.Values(objects), func(a, b *kube.Object) int {
-		return dependency.Compare(dependency.RefOf(b), dependency.RefOf(a))
+		first, second := dependency.RefOf(a), dependency.RefOf(b)
+		return cmp.Or(cmp.Compare(rank(first), rank(second)), dependency.Compare(second, first))
 	})
 }
 
@@ -39,54 +46,89 @@ func DecideRelease(s *Snapshot, object *kube.Object, orphan bool) (Release, bool
 	if !s.Owner.Owns(object) || object.DeletionTimestamp != nil {
 		return Release{}, false
 	}
-	marks := drift.Read(object)
+	marks, ref := drift.Read(object), dependency.RefOf(object)
 	// The last owner decides. The pods of other owners would count as users before that.
 	last := len(marks.Owners) == 1
 	switch {
 	case orphan || (last && drift.Paused(object)):
 		return Release{Orphan: true}, true
-	case last && marks.Record.Inherited:
-		return Release{OtherUsers: otherUsers(s, dependency.RefOf(object), marks)}, true
+	case ref.IsBinding():
+		return Release{OtherUsers: usersOfBinding(s, marks)}, true
+	case last:
+		return Release{OtherUsers: usage{ref: ref, object: object}.searches(s, dependency.Referrers(ref))}, true
 	}
 	return Release{}, true
 }
 
-// otherUsers finds what else in the member needs an adopted object, as
-// an operator needs the account and config that it shares with its agent.
-func otherUsers(s *Snapshot, ref dependency.Ref, marks drift.Marks) (searches []Search) {
-	switch {
-	case ref.IsRole():
-		// Our own bindings are released before their roles, so they do not count.
-		binds := func(o *kube.Object) bool {
-			binding, err := dependency.ParseBinding(o)
-			return err != nil || binding.Role == ref
+// usersOfBinding finds the workloads that run as an account which would lose its place in a binding.
+func usersOfBinding(s *Snapshot, marks drift.Marks) (searches []Search) {
+	var others dependency.Binding
+	for name, claim := range marks.Record.Claims {
+		if name != s.Owner.Name {
+			others.Subjects = append(others.Subjects, claim.Subjects...)
 		}
-		searches = append(searches, Search{Resource: kube.RoleBindings, Namespace: ref.Namespace, Match: binds})
-		if ref.Is(kube.ClusterRoles) {
-			searches = append(searches, Search{Resource: kube.ClusterRoleBindings, Match: binds})
+	}
+	for _, account := range (dependency.Binding{Subjects: marks.Record.Claims[s.Owner.Name].Subjects}).Accounts() {
+		// A revision that keeps an account and drops its binding takes those rights away on purpose.
+		// It cannot speak for the other workloads that had them before the binding was adopted.
+		revoked := s.Assignment.Directive.Remove == "" && slices.Contains(needsOf(s).objects, account)
+		if slices.Contains(others.Accounts(), account) || (revoked && !marks.Record.Inherited) {
+			continue
 		}
-	case ref.IsBinding():
-		for _, account := range (dependency.Binding{Subjects: marks.Record.Claims[s.Owner.Name].Subjects}).Accounts() {
-			searches = append(searches, otherPodsUsing(s, account))
-		}
-	case ref.Is(kube.ConfigMaps, kube.ServiceAccounts, kube.PriorityClasses):
-		searches = append(searches, otherPodsUsing(s, ref))
+		searches = append(searches, usage{ref: account, revoked: revoked}.searches(s, dependency.Workloads)...)
 	}
 	return searches
 }
 
-func otherPodsUsing(s *Snapshot, ref dependency.Ref) Search {
-	ours := sets.New[dependency.Ref]()
+// usage says what makes something the user of an object.
+type usage struct {
+	ref dependency.Ref
+	// object is nil for the account of a binding, which is not the one to be deleted.
+	object *kube.Object
+	// revoked is true if the copies are meant to do without.
+	revoked bool
+}
+
+func (u usage) searches(s *Snapshot, kinds []kube.Resource) (searches []Search) {
+	// A DaemonSet that has a copy's name may be someone else's.
+	var ours []dependency.Ref
 	for _, c := range s.Copies {
-		ours.Insert(c.Ref, PullerOf(c.Ref))
-	}
-	return Search{Resource: kube.Pods, Namespace: ref.Namespace, Match: func(o *kube.Object) bool {
-		if ours.Has(controllerOf(o)) {
-			return false
+		if c.Ours() || c.Object == nil {
+			ours = append(ours, c.Ref, PullerOf(c.Ref))
 		}
-		pod, err := kube.As[corev1.Pod](o)
-		return err != nil || dependency.Uses(pod, ref)
-	}}
+	}
+	staying := s.Assignment.Directive.Remove == "" && !u.revoked
+	for _, res := range kinds {
+		searches = append(searches, Search{Resource: res, Namespace: u.ref.Namespace, Match: func(o *kube.Object) bool {
+			switch {
+			case res == kube.Pods && slices.Contains(ours, controllerOf(o)):
+				// A release is due only after the wait for these.
+				return false
+			case res == kube.DaemonSets && s.Owner.Owns(o):
+				// A revision without discovery names less than its pods need.
+				pod, err := dependency.PodOf(res, o)
+				return staying && !drift.Read(o).Record.Prewarm && (err != nil || dependency.Requires(pod, u.ref))
+			}
+			return u.by(res, o)
+		}})
+	}
+	return searches
+}
+
+// by takes an object that cannot be decoded for a user.
+func (u usage) by(res kube.Resource, o *kube.Object) bool {
+	if refers, err := dependency.Refers(res, o, u.ref); refers || err != nil {
+		return true
+	}
+	if u.ref.Is(kube.Services) && res != kube.Ingresses {
+		if selects, err := dependency.Selects(u.object, res, o); selects || err != nil {
+			return true
+		}
+	}
+	// The garbage collector would delete a dependent with its owner.
+	return u.object != nil && slices.ContainsFunc(o.OwnerReferences, func(owner metav1.OwnerReference) bool {
+		return owner.Kind == u.ref.Kind && owner.UID == u.object.UID
+	})
 }
 
 // controllerOf returns the zero Ref for an object that has no controller.

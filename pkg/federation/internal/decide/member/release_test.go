@@ -1,6 +1,7 @@
 package member
 
 import (
+	"strings"
 	"testing"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -30,6 +31,10 @@ func TestDecideRelease(t *testing.T) {
 	config := configMap("config", "")
 	paused := set(config, "true", "metadata", "annotations", v1alpha1.AnnotationPaused)
 	adopted := func(res kube.Resource) *kube.Object { return owned(objectOf(res, "a"), true, owner.Name) }
+	workloads := func(namespace string) string {
+		return strings.ReplaceAll("release unless Pod/@ unless DaemonSet/@ unless ReplicaSet/@ unless Deployment/@ "+
+			"unless StatefulSet/@ unless Job/@ unless CronJob/@ unless ReplicationController/@", "@", namespace)
+	}
 	for name, tc := range map[string]struct {
 		object *kube.Object
 		orphan bool
@@ -39,21 +44,25 @@ func TestDecideRelease(t *testing.T) {
 		"nor does the member's own":           {config, false, "nothing"},
 		"nor another Propagation's":           {owned(config, false, "ns/other"), true, "nothing"},
 		"nor one that is being deleted":       {terminating(owned(config, false, owner.Name)), false, "nothing"},
-		"one that we made is released":        {owned(config, false, owner.Name), false, "release"},
+		"one that we made may have users too": {owned(config, false, owner.Name), false, workloads("ns")},
 		"orphaning asks no questions":         {adopted(kube.ConfigMaps), true, "orphan"},
 		"a paused object stays":               {owned(paused, false, owner.Name), false, "orphan"},
 		"unless it has another owner":         {owned(paused, false, owner.Name, "ns/other"), false, "release"},
 		"only the last owner looks for users": {owned(config, true, owner.Name, "ns/other"), false, "release"},
 
-		"pods may use an adopted ConfigMap":    {adopted(kube.ConfigMaps), false, "release unless Pod/ns"},
-		"or ServiceAccount":                    {adopted(kube.ServiceAccounts), false, "release unless Pod/ns"},
-		"or, in any namespace, PriorityClass":  {adopted(kube.PriorityClasses), false, "release unless Pod/"},
-		"or the account of an adopted binding": {adopted(kube.ClusterRoleBindings), false, "release unless Pod/accounts"},
+		"workloads may use a ConfigMap":        {adopted(kube.ConfigMaps), false, workloads("ns")},
+		"or ServiceAccount":                    {adopted(kube.ServiceAccounts), false, workloads("ns") + " unless Secret/ns"},
+		"or, in any namespace, PriorityClass":  {adopted(kube.PriorityClasses), false, workloads("")},
+		"or the account of an adopted binding": {adopted(kube.ClusterRoleBindings), false, workloads("accounts")},
 		"a Role may be bound in its namespace": {adopted(kube.Roles), false, "release unless RoleBinding/ns"},
 		"a ClusterRole may be bound anywhere": {
 			adopted(kube.ClusterRoles), false, "release unless RoleBinding/ unless ClusterRoleBinding/",
 		},
-		"the users of other kinds cannot be found": {adopted(kube.Services), false, "release"},
+		"accounts and Ingresses name Secrets": {
+			adopted(kube.Secrets), false, workloads("ns") + " unless ServiceAccount/ns unless Ingress/ns",
+		},
+		"Ingresses name Services":                  {adopted(kube.Services), false, workloads("ns") + " unless Ingress/ns"},
+		"the users of other kinds cannot be found": {adopted(kube.Ingresses), false, "release"},
 	} {
 		release, due := DecideRelease(newScene().read(), tc.object, tc.orphan)
 		got := "nothing"
@@ -94,4 +103,18 @@ func TestWhoElseUsesAnAdoptedObject(t *testing.T) {
 		release, _ := DecideRelease(newScene().read(), owned(objectOf(tc.adopted, "a"), true, owner.Name), false)
 		equal(t, name, release.OtherUsers[0].Match(tc.user), tc.want)
 	}
+}
+
+func TestReleaseOrderPutsUsersFirst(t *testing.T) {
+	var objects []*kube.Object
+	for _, res := range []kube.Resource{
+		kube.Secrets, kube.Roles, kube.Services, kube.ServiceAccounts, kube.RoleBindings, kube.Deployments,
+	} {
+		objects = append(objects, objectOf(res, "a"))
+	}
+	var kinds []string
+	for _, o := range ReleaseOrder(objects) {
+		kinds = append(kinds, o.Kind)
+	}
+	equal(t, "order", strings.Join(kinds, " "), "Deployment Service RoleBinding ServiceAccount Secret Role")
 }

@@ -8,6 +8,7 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
 )
 
 func orphaning(s *scene) { s.directive().Remove = v1alpha1.DeletionOrphan }
@@ -81,4 +82,36 @@ func TestDependenciesOutlastThePodsOfADeletedCopy(t *testing.T) {
 	state, searches = CopiesReleased(s.read())
 	equal(t, "searches once the wait is over", len(searches), 0)
 	equal(t, "installed at the end", state.Removed().Installed, nothing)
+}
+
+func TestAnotherWorkerWaitsForThePodsOfADeletedCopy(t *testing.T) {
+	s := newScene(remembering(partial), removing)
+	awaited := func(after time.Duration, pod *kube.Object) bool {
+		s.snapshot.Now = now.Add(after)
+		*s.state() = Decide(s.read()).State
+		state, searches := CopiesReleased(s.read())
+		*s.state() = state
+		return len(searches) > 0 && searches[0].Match(pod)
+	}
+	slow := podOf("agent", "terminationGracePeriodSeconds: 60")
+	equal(t, "its pod", awaited(0, slow), true)
+	equal(t, "another's pod", awaited(0, podOf("other", "")), false)
+	equal(t, "one whose grace period ended before the restart", awaited(6*time.Second, terminating(slow)), false)
+	equal(t, "within the pod's own grace period", awaited(64*time.Second, slow), true)
+	equal(t, "beyond it", awaited(65*time.Second, slow), false)
+	orphaning(s)
+	equal(t, "when orphaning", awaited(0, slow), false)
+}
+
+func TestARemovalAsksForDependenciesThatTheLabelDoesNotFind(t *testing.T) {
+	s := newScene(removing)
+	s.snapshot.Assignment.Inputs.Revisions = render.Library{rev1: library[rev1], rev3: library[rev3]}
+	equal(t, "unlisted", Unlisted(s.read(), []*kube.Object{configMap("other", "")}), []dependency.Ref{configRef})
+}
+
+func TestAPausedRemovalPollsOnlyACopyThatIsNotWatched(t *testing.T) {
+	unlabelled := edited(agentRef, "no", "metadata", "labels", v1alpha1.LabelManaged)
+	wake := func(changes ...change) time.Duration { return delay(Decide(newScene(changes...).read()).State.Wake()) }
+	equal(t, "watched", wake(running(rev1), removing, copyPaused), 0)
+	equal(t, "not watched", wake(running(rev1), removing, copyPaused, unlabelled), 15*time.Second)
 }

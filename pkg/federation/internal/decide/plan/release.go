@@ -33,8 +33,7 @@ func Release(owner Owner, live *kube.Object, orphan bool) (Step, error) {
 	case len(marks.Owners) > 0:
 		marks.Record.Claims = claims
 		return mark(live, fields, nil, marks), nil
-	// Deleting a CRD would delete every object of its kind, whoever made them.
-	case len(claims) > 0 || ref.Is(kube.CRDs):
+	case len(claims) > 0 || dependency.NeverDeleted(ref):
 		return Step{Op: Mark, Ref: ref, Live: live, Body: drift.Unmark(fields)}, nil
 	}
 	return Step{Op: Delete, Ref: ref, Live: live}, nil

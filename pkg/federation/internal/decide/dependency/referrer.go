@@ -1,0 +1,182 @@
+package dependency
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
+
+	"daemonfleet.io/daemonfleet/internal/kube"
+)
+
+// Workloads are the kinds that are pods or make them. Each comes before those that can control it.
+var Workloads = []kube.Resource{
+	kube.Pods, kube.DaemonSets, kube.ReplicaSets, kube.Deployments, kube.StatefulSets,
+	kube.Jobs, kube.CronJobs, kube.ReplicationControllers,
+}
+
+// A pod can name these kinds too, but only an include propagates them.
+var (
+	volumeClaims   = kube.Resource{Version: "v1", Kind: "PersistentVolumeClaim", Namespaced: true}
+	runtimeClasses = kube.Resource{Group: "node.k8s.io", Version: "v1", Kind: "RuntimeClass"}
+)
+
+// NeverDeleted reports whether an object serves the whole cluster, in ways that the member role cannot see.
+// Deleting a CRD would even delete every object of its kind, and deleting a volume may delete its data.
+func NeverDeleted(ref Ref) bool {
+	switch schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind().String() {
+	case "CustomResourceDefinition.apiextensions.k8s.io", "PersistentVolume", "StorageClass.storage.k8s.io",
+		"CSIDriver.storage.k8s.io", "IngressClass.networking.k8s.io":
+		return true
+	}
+	return false
+}
+
+// Referrers returns the kinds whose objects can refer to an object. It is empty where none is known.
+func Referrers(ref Ref) []kube.Resource {
+	switch {
+	case ref.Is(kube.Roles):
+		return []kube.Resource{kube.RoleBindings}
+	case ref.Is(kube.ClusterRoles):
+		return []kube.Resource{kube.RoleBindings, kube.ClusterRoleBindings}
+	case ref.Is(kube.Secrets):
+		return slices.Concat(Workloads, []kube.Resource{kube.ServiceAccounts, kube.Ingresses})
+	case ref.Is(kube.Services):
+		return slices.Concat(Workloads, []kube.Resource{kube.Ingresses})
+	case ref.Is(kube.ServiceAccounts):
+		return slices.Concat(Workloads, []kube.Resource{kube.Secrets})
+	case ref.Is(kube.ConfigMaps, kube.PriorityClasses, volumeClaims, runtimeClasses):
+		return Workloads
+	}
+	return nil
+}
+
+// Refers reports whether an object, which is of one of the Referrers of ref, refers to it.
+func Refers(res kube.Resource, o *kube.Object, ref Ref) (bool, error) {
+	switch res {
+	case kube.RoleBindings, kube.ClusterRoleBindings:
+		binding, err := ParseBinding(o)
+		return binding.Role == ref, err
+	case kube.Secrets:
+		// Kubernetes deletes a token with its account, and whoever holds the token is out of sight.
+		account := NewRef(kube.ServiceAccounts, o.Namespace, o.Annotations[corev1.ServiceAccountNameKey])
+		return account == ref && IsAccountToken(o), nil
+	case kube.ServiceAccounts:
+		return refersBy(o, ref, accountMentions)
+	case kube.Ingresses:
+		return refersBy(o, ref, ingressMentions)
+	}
+	pod, err := PodOf(res, o)
+	return err == nil && Uses(pod, ref), err
+}
+
+func refersBy[T any](o *kube.Object, ref Ref, mentionsOf func(*T) []mention) (bool, error) {
+	typed, err := kube.As[T](o)
+	if err != nil {
+		return false, err
+	}
+	return slices.ContainsFunc(mentionsOf(typed), func(m mention) bool { return m.names(o.Namespace, ref) }), nil
+}
+
+// Selects reports whether a Service sends traffic to the pods of a workload.
+func Selects(service *kube.Object, res kube.Resource, workload *kube.Object) (bool, error) {
+	typed, err := kube.As[corev1.Service](service)
+	if err != nil || len(typed.Spec.Selector) == 0 {
+		return false, err
+	}
+	pod, err := PodOf(res, workload)
+	return err == nil && labels.SelectorFromSet(typed.Spec.Selector).Matches(labels.Set(pod.Labels)), err
+}
+
+// controller holds what the Workloads other than pods say of their pods.
+type controller struct {
+	Spec struct {
+		Template corev1.PodTemplateSpec `json:"template"`
+		// ServiceName is a StatefulSet's, and JobTemplate a CronJob's.
+		ServiceName string      `json:"serviceName"`
+		JobTemplate *controller `json:"jobTemplate"`
+	} `json:"spec"`
+}
+
+// PodOf returns the pod that an object of one of the Workloads is, or would make.
+func PodOf(res kube.Resource, o *kube.Object) (*corev1.Pod, error) {
+	if res == kube.Pods {
+		return kube.As[corev1.Pod](o)
+	}
+	c, err := kube.As[controller](o)
+	if err != nil {
+		return nil, err
+	}
+	template := cmp.Or(c.Spec.JobTemplate, c).Spec.Template
+	template.Spec.Subdomain = cmp.Or(c.Spec.ServiceName, template.Spec.Subdomain)
+	meta := metav1.ObjectMeta{Namespace: o.Namespace, Labels: template.Labels}
+	return &corev1.Pod{ObjectMeta: meta, Spec: template.Spec}, nil
+}
+
+// allMentions adds to mentions those that discovery does not follow.
+func allMentions(pod *corev1.PodSpec) []mention {
+	found := append(mentions(pod),
+		mention{res: kube.Services, name: pod.Subdomain},
+		mention{res: runtimeClasses, name: ptr.Deref(pod.RuntimeClassName, "")})
+	for _, container := range pod.EphemeralContainers {
+		found = append(found, environmentMentions(container.Env, container.EnvFrom)...)
+	}
+	for _, volume := range pod.Volumes {
+		if claim := volume.PersistentVolumeClaim; claim != nil {
+			found = append(found, mention{res: volumeClaims, name: claim.ClaimName})
+		} else if ref := driverSecret(&volume.VolumeSource); ref != nil {
+			found = append(found, secret(ref.Name, nil))
+		}
+	}
+	return found
+}
+
+// driverSecret returns the credentials of a volume whose driver is built into Kubernetes, or nil.
+func driverSecret(v *corev1.VolumeSource) *corev1.LocalObjectReference {
+	switch {
+	case v.AzureFile != nil:
+		return &corev1.LocalObjectReference{Name: v.AzureFile.SecretName}
+	case v.CephFS != nil:
+		return v.CephFS.SecretRef
+	case v.Cinder != nil:
+		return v.Cinder.SecretRef
+	case v.FlexVolume != nil:
+		return v.FlexVolume.SecretRef
+	case v.ISCSI != nil:
+		return v.ISCSI.SecretRef
+	case v.RBD != nil:
+		return v.RBD.SecretRef
+	}
+	return nil
+}
+
+func accountMentions(account *corev1.ServiceAccount) []mention {
+	found := pullSecrets(account.ImagePullSecrets)
+	for _, ref := range account.Secrets {
+		found = append(found, secret(ref.Name, nil))
+	}
+	return found
+}
+
+func ingressMentions(ingress *networkingv1.Ingress) (found []mention) {
+	for _, tls := range ingress.Spec.TLS {
+		found = append(found, secret(tls.SecretName, nil))
+	}
+	backends := []*networkingv1.IngressBackend{ingress.Spec.DefaultBackend}
+	for _, rule := range ingress.Spec.Rules {
+		for _, path := range ptr.Deref(rule.HTTP, networkingv1.HTTPIngressRuleValue{}).Paths {
+			backends = append(backends, &path.Backend)
+		}
+	}
+	for _, backend := range backends {
+		if backend != nil && backend.Service != nil {
+			found = append(found, mention{res: kube.Services, name: backend.Service.Name})
+		}
+	}
+	return found
+}
