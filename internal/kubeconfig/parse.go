@@ -15,8 +15,12 @@ import (
 	"daemonfleet.io/daemonfleet/internal/textfile"
 )
 
-// maxBytes is the most that a Secret can hold.
-const maxBytes = 1 << 20
+const (
+	// maxBytes is the most that a Secret can hold.
+	maxBytes = 1 << 20
+	// maxNodes is enough for 2,000 contexts, each with its own cluster and user.
+	maxNodes = 50_000
+)
 
 // Policy says what a stored kubeconfig may make this process do.
 type Policy struct {
@@ -73,7 +77,7 @@ func invalid(format string, args ...any) error {
 func decode(data []byte) (*configv1.Config, error) {
 	text, err := textfile.Decode(data, maxBytes)
 	if err == nil {
-		text, err = textfile.ToJSON(text)
+		text, _, err = textfile.ToJSON(text, maxNodes)
 	}
 	if err != nil {
 		return nil, invalid("the kubeconfig cannot be read: %v", err)

@@ -14,7 +14,9 @@ import (
 var errKustomization = errors.New("this is a kustomization; pipe the output of `kubectl kustomize` to -f -")
 
 // Parse reads the content of one file. The name is for messages.
-func Parse(name string, data []byte) ([]Document, error) {
+func Parse(name string, data []byte) ([]Document, error) { return parse(name, data, &totals{}) }
+
+func parse(name string, data []byte, read *totals) ([]Document, error) {
 	text, err := textfile.Decode(data, MaxBytes)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
@@ -22,7 +24,7 @@ func Parse(name string, data []byte) ([]Document, error) {
 	var documents []Document
 	for i, chunk := range split(text) {
 		position := fmt.Sprintf("%s, document %d (line %d)", name, i+1, chunk.line)
-		converted, err := chunk.toJSON()
+		converted, err := chunk.toJSON(read)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", position, err)
 		}

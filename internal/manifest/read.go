@@ -18,12 +18,7 @@ import (
 	"daemonfleet.io/daemonfleet/internal/kube"
 )
 
-// MaxBytes bounds all the input of one Read.
-const MaxBytes = 16 << 20
-
 const stdinName = "standard input"
-
-var errTooLarge = fmt.Errorf("the input is larger than the limit of %d MiB", MaxBytes>>20)
 
 // Document is one object of a manifest, without status and server-set metadata.
 type Document struct {
@@ -61,6 +56,7 @@ func (s Source) String() string {
 // the document and the cause, and comes with no objects.
 func (s Source) Read() ([]Document, error) {
 	var documents []Document
+	var read totals
 	allowance := MaxBytes
 	for _, path := range s.Paths {
 		files, err := s.files(path)
@@ -76,7 +72,7 @@ func (s Source) Read() ([]Document, error) {
 				return nil, fmt.Errorf("%s: %w", file, withoutPath(err))
 			}
 			allowance -= len(data)
-			parsed, err := Parse(file, data)
+			parsed, err := parse(file, data, &read)
 			if err != nil {
 				return nil, err
 			}

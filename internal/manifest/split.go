@@ -26,6 +26,7 @@ var (
 )
 
 // split cuts text into documents, and leaves out those with nothing but comments.
+// It stops once it has more than maxDocuments, which is enough for the input to be refused.
 func split(text []byte) []chunk {
 	var chunks []chunk
 	start, startLine := -1, 0
@@ -37,6 +38,9 @@ func split(text []byte) []chunk {
 	}
 	offset, number := 0, 0
 	for line := range bytes.Lines(text) {
+		if len(chunks) > maxDocuments {
+			break
+		}
 		number++
 		skip := 0
 		if separator.Match(line) {
@@ -64,7 +68,7 @@ func splitJSON(whole chunk) []chunk {
 	for {
 		var value json.RawMessage
 		switch err := decoder.Decode(&value); {
-		case errors.Is(err, io.EOF):
+		case errors.Is(err, io.EOF), len(chunks) > maxDocuments:
 			return chunks
 		case err != nil:
 			return []chunk{whole}
@@ -77,8 +81,8 @@ func splitJSON(whole chunk) []chunk {
 }
 
 // toJSON converts the document. The lines in its errors are those of the file.
-func (c chunk) toJSON() ([]byte, error) {
-	converted, err := textfile.ToJSON(c.text)
+func (c chunk) toJSON(read *totals) ([]byte, error) {
+	converted, nodes, err := textfile.ToJSON(c.text, maxDocumentNodes)
 	if err != nil {
 		err = errors.New(lineNumber.ReplaceAllStringFunc(err.Error(), func(match string) string {
 			within, _ := strconv.Atoi(match[len("line "):])
@@ -87,6 +91,9 @@ func (c chunk) toJSON() ([]byte, error) {
 		if slip := c.findSlip(); slip != nil {
 			return nil, fmt.Errorf("%w (%w)", slip, err)
 		}
+		return nil, err
+	}
+	if err := read.add(nodes, len(converted)); err != nil {
 		return nil, err
 	}
 	if json.Valid(c.text) {

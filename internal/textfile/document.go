@@ -8,7 +8,6 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
 	yamlv3 "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/yaml"
 )
@@ -29,60 +28,35 @@ var (
 		`(?:found|did not find|could not find|mapping|block|control)[^"]{1,120})$`)
 )
 
-// ToJSON converts one decoded YAML or JSON document as kubectl would, with
-// anchors and merge keys expanded. An empty document gives "null".
-func ToJSON(document []byte) ([]byte, error) {
+// ToJSON converts one decoded YAML or JSON document as kubectl would, with anchors and merge keys
+// expanded. An empty document gives "null". It also counts the nodes, which are the keys, scalars,
+// mappings and sequences, and refuses more than maxNodes: each costs hundreds of bytes to convert.
+func ToJSON(document []byte, maxNodes int) (converted []byte, nodes int, err error) {
+	count := counter{maxNodes: maxNodes, maxBytes: max(expansionAllowance, 10*len(document))}
 	if json.Valid(document) {
-		if jsonDepth(document) > MaxDepth {
-			return nil, errTooDeep
+		if err := count.addJSON(document); err != nil {
+			return nil, 0, err
 		}
-		return bytes.TrimSpace(document), nil
+		return bytes.TrimSpace(document), count.nodes, nil
+	}
+	if countIndicators(document) > maxNodes {
+		return nil, 0, fmt.Errorf("%w, counting one for each comma, bracket, key and list item", count.tooMany())
 	}
 	// Nodes keep aliases as references, so the cost of expanding them is known first.
 	var root yamlv3.Node
 	if err := yamlv3.Unmarshal(document, &root); err != nil {
-		return nil, withoutContent(err)
+		return nil, 0, withoutContent(err)
 	}
-	budget := max(expansionAllowance, 10*len(document))
-	if err := measure(&root, 0, &budget); err != nil {
-		return nil, err
+	for _, node := range root.Content {
+		if err := count.addYAML(node, 0); err != nil {
+			return nil, 0, err
+		}
 	}
-	converted, err := yaml.YAMLToJSON(document)
+	converted, err = yaml.YAMLToJSON(document)
 	if err != nil {
-		return nil, withoutContent(err)
+		return nil, 0, withoutContent(err)
 	}
-	return converted, nil
-}
-
-func measure(node *yamlv3.Node, depth int, budget *int) error {
-	if node.Kind == yamlv3.AliasNode {
-		node = node.Alias
-	}
-	if node.Kind == yamlv3.MappingNode || node.Kind == yamlv3.SequenceNode {
-		if depth++; depth > MaxDepth {
-			return errTooDeep
-		}
-	}
-	*budget -= len(node.Value) + 8
-	if *budget < 0 {
-		return errExpanded
-	}
-	for _, child := range node.Content {
-		if err := measure(child, depth, budget); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func jsonDepth(valid []byte) int {
-	d := jsontext.NewDecoder(bytes.NewBuffer(valid),
-		jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	deepest := 0
-	for _, err := d.ReadToken(); err == nil; _, err = d.ReadToken() {
-		deepest = max(deepest, d.StackDepth())
-	}
-	return deepest
+	return converted, count.nodes, nil
 }
 
 func withoutContent(err error) error {

@@ -104,7 +104,7 @@ func TestToJSON(t *testing.T) {
 		"aliases that multiply are refused":   {input: bomb, failure: "expand"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			got, err := ToJSON([]byte(test.input))
+			got, _, err := ToJSON([]byte(test.input), 1<<20)
 			if string(got) != test.want {
 				t.Errorf("got %s, %v, want %s", got, err, test.want)
 			}
@@ -127,7 +127,7 @@ func FuzzToJSON(f *testing.F) {
 		if !utf8.Valid(text) {
 			t.Fatalf("decoded to %q", text)
 		}
-		if converted, err := ToJSON(text); err == nil && !json.Valid(converted) {
+		if converted, _, err := ToJSON(text, 1<<20); err == nil && !json.Valid(converted) {
 			t.Fatalf("converted to %q", converted)
 		}
 	})
