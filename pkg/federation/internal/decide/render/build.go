@@ -7,22 +7,27 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
-	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/digest"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
 )
 
 func (r *Renderer) build(c choice) (*Bundle, error) {
-	fields, err := r.base.Fields()
-	if err != nil {
-		return nil, err
-	}
+	var spent budget
 	baseRef := dependency.RefOf(r.base)
-	if fields, err = c.apply(baseRef, fields); err != nil {
+	render := func(spent *budget) (fieldpath.Tree, error) {
+		fields, err := r.base.Fields()
+		if err != nil {
+			return nil, err
+		}
+		return r.overridden(c, baseRef, fields, spent)
+	}
+	fields, err := render(&spent)
+	if err != nil {
 		return nil, err
 	}
 	query := dependency.Query{Namespace: r.base.Namespace, Include: c.include}
@@ -39,7 +44,7 @@ func (r *Renderer) build(c choice) (*Bundle, error) {
 	}
 	bundle := &Bundle{
 		Revision:   r.Revision.Name,
-		DaemonSets: []DaemonSet{{Ref: r.relocate(baseRef), Object: r.finish(baseRef, fields)}},
+		DaemonSets: []DaemonSet{{Ref: r.relocate(baseRef), Object: r.keep(fields, render)}},
 		Policy:     r.Revision.Content.Policy,
 		Scheduling: schedulingOf(fields),
 	}
@@ -47,7 +52,7 @@ func (r *Renderer) build(c choice) (*Bundle, error) {
 		if slices.Contains(r.Revision.Content.BuiltIn, need.Ref) {
 			continue
 		}
-		d, err := r.dependency(c, need, needs)
+		d, err := r.dependency(c, need, needs, &spent)
 		if err != nil {
 			return nil, err
 		}
@@ -60,46 +65,94 @@ func (r *Renderer) build(c choice) (*Bundle, error) {
 	return bundle, nil
 }
 
-func (c choice) apply(ref dependency.Ref, fields fieldpath.Tree) (fieldpath.Tree, error) {
+// overridden returns an object after a cluster's overrides, in its namespace in the member.
+func (r *Renderer) overridden(
+	c choice, ref dependency.Ref, original fieldpath.Tree, spent *budget,
+) (fields fieldpath.Tree, err error) {
+	fields = original
+	if c.changes(ref) {
+		before := *spent
+		fields, err = c.apply(ref, original, spent, false)
+		// Checking the type decodes the whole object, so each step is checked only to find the one at fault.
+		if err == nil && checkType(ref, fields) != nil {
+			fields, err = c.apply(ref, original, &before, true)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if moved := r.relocate(ref); moved != ref {
+		fields = fieldpath.Fields("metadata", "namespace").With(fields, moved.Namespace)
+	}
+	return fields, nil
+}
+
+func (c choice) changes(ref dependency.Ref) bool {
+	return slices.ContainsFunc(c.overrides, func(o *override) bool { return o.targets(ref) })
+}
+
+func (c choice) apply(
+	ref dependency.Ref, original fieldpath.Tree, spent *budget, checkEach bool,
+) (fields fieldpath.Tree, err error) {
+	fields = runtime.DeepCopyJSON(original)
 	for _, o := range c.overrides {
-		if o.targets(ref) {
-			var err error
-			if fields, err = o.apply(ref, fields, c.values); err != nil {
-				return nil, o.fail(err)
-			}
+		if !o.targets(ref) {
+			continue
+		}
+		fields, err = o.apply(ref, original, fields, c.values, spent)
+		if err == nil && checkEach {
+			err = cmp.Or(checkType(ref, fields), spent.work(measure(fields).weight()))
+		}
+		if err != nil {
+			return nil, o.fail(err)
 		}
 	}
 	return fields, nil
 }
 
-func (r *Renderer) dependency(c choice, need dependency.Need, all []dependency.Need) (Dependency, error) {
+func (r *Renderer) dependency(
+	c choice, need dependency.Need, all []dependency.Need, spent *budget,
+) (Dependency, error) {
 	d := Dependency{
 		Ref: r.relocate(need.Ref), Source: need.Ref, Required: need.Required, Mentioned: need.Mentioned,
 		Copy: !need.Ref.Is(kube.Secrets) || slices.Contains(r.Revision.Content.Secrets, need.Ref),
 	}
-	if need.Object == nil {
+	plain := !need.Ref.IsBinding() && !c.changes(need.Ref)
+	if need.Object == nil || (plain && r.plain[need.Ref] != nil) {
+		d.Object = r.plain[need.Ref]
 		return d, nil
 	}
-	fields, err := need.Object.Fields()
-	if err != nil {
-		return d, err
-	}
+	var subjects []any
 	if need.Ref.IsBinding() {
 		binding, err := dependency.ParseBinding(need.Object)
 		if err != nil {
 			return d, err
 		}
-		d.Role, fields["subjects"] = r.relocate(binding.Role), r.subjects(binding, all)
+		d.Role, subjects = r.relocate(binding.Role), r.subjects(binding, all)
+		if c.onHost && d.Ref == d.Source {
+			// The source has this name, and binds the base's account rather than the copy's.
+			d.Ref.Name += "-in-" + r.Revision.Content.TargetNamespace
+		}
 	}
-	if fields, err = c.apply(need.Ref, fields); err != nil {
+	render := func(spent *budget) (fieldpath.Tree, error) {
+		fields, err := need.Object.Fields()
+		if err != nil {
+			return nil, err
+		}
+		if subjects != nil {
+			fields["subjects"] = subjects
+		}
+		fields, err = r.overridden(c, need.Ref, fields, spent)
+		return fieldpath.Fields("metadata", "name").With(fields, d.Ref.Name), err
+	}
+	fields, err := render(spent)
+	if err != nil {
 		return d, err
 	}
-	if c.onHost && d.Ref.IsBinding() && d.Ref == d.Source {
-		// The source has this name, and binds the base's account rather than the copy's.
-		d.Ref.Name += "-in-" + r.Revision.Content.TargetNamespace
-		fields = fieldpath.Fields("metadata", "name").With(fields, d.Ref.Name)
+	d.Object = r.keep(fields, render)
+	if plain {
+		r.plain[need.Ref] = d.Object
 	}
-	d.Object = r.finish(need.Ref, fields)
 	return d, nil
 }
 
@@ -124,15 +177,21 @@ func (r *Renderer) relocate(ref dependency.Ref) dependency.Ref {
 	return ref
 }
 
-func (r *Renderer) finish(ref dependency.Ref, fields fieldpath.Tree) *Object {
-	if moved := r.relocate(ref); moved != ref {
-		fields = fieldpath.Fields("metadata", "namespace").With(fields, moved.Namespace)
-	}
+// keep returns the Object of fields, which render has made and can make again.
+func (r *Renderer) keep(fields fieldpath.Tree, render func(*budget) (fieldpath.Tree, error)) *Object {
 	object := newObject(fields)
 	if shared := r.objects[object.Digest]; shared != nil {
 		return shared
 	}
 	r.objects[object.Digest] = object
+	if r.kept+len(object.data) <= maxKept {
+		r.kept += len(object.data)
+		return object
+	}
+	object.data, object.again = nil, func() []byte {
+		fields, _ := render(&budget{}) // It is pure, and has succeeded with no more of a budget.
+		return digest.JSON(fields)
+	}
 	return object
 }
 
@@ -142,30 +201,4 @@ func podOf(daemonSet fieldpath.Tree) (*corev1.PodSpec, error) {
 		return nil, err
 	}
 	return &typed.Spec.Template.Spec, nil
-}
-
-// PodVariants returns the base's pod, and what each override makes of it, both
-// alone and after those before it. Together they refer to whatever any cluster
-// needs, except by a name that holds a variable.
-func PodVariants(ref dependency.Ref, base fieldpath.Tree, overrides []v1alpha1.Override) ([]*corev1.PodSpec, error) {
-	pod, err := podOf(base)
-	if err != nil {
-		return nil, err
-	}
-	pods, combined := []*corev1.PodSpec{pod}, base
-	for _, o := range compileOverrides(overrides) {
-		o.registry = ""
-		if !o.targets(ref) || (o.patch == nil && o.jsonPatch == nil) {
-			continue
-		}
-		// A bad override is reported by the clusters that it matches.
-		for _, from := range []fieldpath.Tree{base, combined} {
-			if changed, err := o.apply(ref, from, nil); err == nil {
-				if pod, err := podOf(changed); err == nil {
-					pods, combined = append(pods, pod), changed
-				}
-			}
-		}
-	}
-	return pods, nil
 }

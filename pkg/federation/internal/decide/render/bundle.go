@@ -15,7 +15,9 @@ import (
 
 // Object is one rendered object. It is held as JSON, a tenth the size of its tree.
 type Object struct {
-	data   []byte
+	data []byte
+	// again renders the JSON of an object whose Renderer had no room to keep it.
+	again  func() []byte
 	Digest string
 }
 
@@ -26,7 +28,11 @@ func newObject(fields fieldpath.Tree) *Object {
 
 // Fields returns a copy that the caller may change.
 func (o *Object) Fields() fieldpath.Tree {
-	fields, _ := kube.DecodeFields(o.data) // data was encoded from such a tree.
+	data := o.data
+	if data == nil {
+		data = o.again()
+	}
+	fields, _ := kube.DecodeFields(data) // data was encoded from such a tree.
 	return fields
 }
 

@@ -7,16 +7,19 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 	kjson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/utils/ptr"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/internal/phrase"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/digest"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/placement"
 )
+
+const maxErrorLength = 1024
 
 // override is a v1alpha1.Override, decoded once for all clusters.
 type override struct {
@@ -26,34 +29,52 @@ type override struct {
 	registry  string
 	patch     fieldpath.Tree
 	jsonPatch []any
+	// extent is that of both patches, before variables are filled in.
+	extent extent
+	// variables names each variable once, and uses says how often it occurs.
 	variables []string
+	uses      map[string]int
 	// err fails the clusters that selector matches.
 	err error
 }
 
-func compileOverrides(specs []v1alpha1.Override) []override {
-	all := make([]override, len(specs))
+func compileOverrides(specs []v1alpha1.Override) []*override {
+	all := make([]*override, len(specs))
 	for i, spec := range specs {
-		o := override{index: i, registry: spec.Registry, target: v1alpha1.OverrideTarget{Kind: kube.DaemonSets.Kind}}
-		if spec.Target != nil {
-			o.target = *spec.Target
-		}
-		var err error
-		if o.selector, err = placement.Optional(spec.ClusterSelector); err != nil {
-			// Nobody can tell which clusters were meant, so none goes ahead without it.
-			o.selector, o.err = labels.Everything(), fmt.Errorf("clusterSelector: %w", err)
-		}
-		o.err = errors.Join(o.err,
-			kjson.Unmarshal(digest.JSON(spec.Patch), &o.patch), kjson.Unmarshal(digest.JSON(spec.JSONPatch), &o.jsonPatch))
-		o.variables = variablesIn([]any{o.registry, o.patch, o.jsonPatch})
-		all[i] = o
+		all[i] = compileOverride(i, spec)
 	}
 	return all
 }
 
-func (o override) fail(err error) error { return fmt.Errorf("overrides[%d]: %w", o.index, err) }
+func compileOverride(index int, spec v1alpha1.Override) *override {
+	o := &override{
+		index: index, registry: spec.Registry, uses: map[string]int{},
+		target: ptr.Deref(spec.Target, v1alpha1.OverrideTarget{Kind: kube.DaemonSets.Kind}),
+	}
+	var err error
+	o.selector, err = placement.Optional(spec.ClusterSelector)
+	if err != nil {
+		// Nobody can tell which clusters were meant, so none goes ahead without it.
+		o.selector, o.err = labels.Everything(), fmt.Errorf("clusterSelector: %w", err)
+	}
+	o.err = errors.Join(o.err,
+		kjson.Unmarshal(digest.JSON(spec.Patch), &o.patch), kjson.Unmarshal(digest.JSON(spec.JSONPatch), &o.jsonPatch))
+	o.extent = measure([]any{o.patch, o.jsonPatch})
+	for _, name := range variablesIn([]any{o.registry, o.patch, o.jsonPatch}) {
+		if o.uses[name] == 0 {
+			o.variables = append(o.variables, name)
+		}
+		o.uses[name]++
+	}
+	return o
+}
 
-func (o override) targets(ref dependency.Ref) bool {
+// fail names the override in an error. The libraries quote whole values and errors are remembered, so it is cut short.
+func (o *override) fail(err error) error {
+	return errors.New(phrase.Line(fmt.Sprintf("overrides[%d]: %v", o.index, err), maxErrorLength))
+}
+
+func (o *override) targets(ref dependency.Ref) bool {
 	return o.target.Kind == ref.Kind && (o.target.Name == "" || o.target.Name == ref.Name)
 }
 
@@ -62,32 +83,41 @@ var fixedFields = []fieldpath.Path{
 	fieldpath.Fields("metadata", "name"), fieldpath.Fields("metadata", "namespace"),
 }
 
-// apply returns a changed copy of object.
-func (o override) apply(ref dependency.Ref, object fieldpath.Tree, values map[string]string) (fieldpath.Tree, error) {
+// apply returns what the override makes of object, which is a copy of original after the earlier overrides.
+// It may change object, also when it fails, and leaves the check of the result's type to its caller.
+func (o *override) apply(
+	ref dependency.Ref, original, object fieldpath.Tree, values map[string]string, spent *budget,
+) (_ fieldpath.Tree, err error) {
+	filled := o.extent.weight()
+	for name, uses := range o.uses {
+		filled += uses * len(values[name])
+	}
+	if err := spent.add(filled); err != nil {
+		return nil, err
+	}
 	fill := func(text string) string { return expand(text, values) }
-	changed := runtime.DeepCopyJSON(object)
-	var err error
 	if o.patch != nil {
 		patch, _ := mapStrings(o.patch, fill).(fieldpath.Tree)
-		if changed, err = mergePatch(ref, changed, patch); err != nil {
+		object, err = mergePatch(ref, object, patch, spent)
+		if err != nil {
 			return nil, fmt.Errorf("patch of %s: %w", ref, err)
 		}
 	}
 	if o.jsonPatch != nil {
-		operations, _ := mapStrings(o.jsonPatch, fill).([]any)
-		if changed, err = applyJSONPatch(changed, operations); err != nil {
+		object, err = applyJSONPatch(object, listOf(mapStrings(o.jsonPatch, fill)), spent)
+		if err != nil {
 			return nil, fmt.Errorf("jsonPatch of %s: %w", ref, err)
 		}
 	}
 	if o.registry != "" && ref.Is(kube.DaemonSets) {
-		if err := replaceRegistry(changed, fill(o.registry)); err != nil {
+		if err := replaceRegistry(object, fill(o.registry), spent); err != nil {
 			return nil, err
 		}
 	}
-	return changed, checkOverridden(ref, object, changed)
+	return object, checkFixed(ref, original, object)
 }
 
-func checkOverridden(ref dependency.Ref, before, after fieldpath.Tree) error {
+func checkFixed(ref dependency.Ref, before, after fieldpath.Tree) error {
 	fixed := fixedFields
 	switch {
 	case ref.Is(kube.DaemonSets):
@@ -101,11 +131,15 @@ func checkOverridden(ref dependency.Ref, before, after fieldpath.Tree) error {
 			return fmt.Errorf("it changes %s of %s, which an override cannot", path, ref)
 		}
 	}
+	return nil
+}
+
+func checkType(ref dependency.Ref, object fieldpath.Tree) error {
 	typed := typeOf(ref)
 	if typed == nil {
 		typed = &metav1.PartialObjectMetadata{}
 	}
-	if err := kjson.Unmarshal(digest.JSON(after), typed); err != nil {
+	if err := kjson.Unmarshal(digest.JSON(object), typed); err != nil {
 		return fmt.Errorf("the result is not a valid %s: %w", ref.Kind, err)
 	}
 	return nil

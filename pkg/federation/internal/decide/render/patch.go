@@ -1,7 +1,9 @@
 package render
 
 import (
+	"errors"
 	"fmt"
+	"strings"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	appsv1 "k8s.io/api/apps/v1"
@@ -13,7 +15,6 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/digest"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
 )
 
 // typeOf returns an empty object of the Go type of a kind whose patches depend on it, or nil.
@@ -66,33 +67,72 @@ func catchMalformed(err *error) {
 	}
 }
 
-// mergePatch may change both of its arguments.
-func mergePatch(ref dependency.Ref, object, patch fieldpath.Tree) (patched fieldpath.Tree, err error) {
+// mergePatch may change both object and patch.
+func mergePatch(ref dependency.Ref, object, patch fieldpath.Tree, spent *budget) (_ fieldpath.Tree, err error) {
 	defer catchMalformed(&err)
+	if measure(patch).depth > maxDepth {
+		return nil, errDepth
+	}
 	var keys mergeKeys
 	if typed := typeOf(ref); typed != nil {
-		if keys.known, err = strategicpatch.NewPatchMetaFromStruct(typed); err != nil {
+		keys.known, err = strategicpatch.NewPatchMetaFromStruct(typed)
+		if err != nil {
 			return nil, err
 		}
+	}
+	var lists folder
+	lists.foldObject(object, patch, keys)
+	defer lists.unfold()
+	if err := spent.work(lists.work); err != nil {
+		return nil, err
 	}
 	return strategicpatch.StrategicMergeMapPatchUsingLookupPatchMeta(object, patch, keys)
 }
 
-func applyJSONPatch(object fieldpath.Tree, operations []any) (_ fieldpath.Tree, err error) {
+func applyJSONPatch(object fieldpath.Tree, operations []any, spent *budget) (_ fieldpath.Tree, err error) {
 	defer catchMalformed(&err)
+	before := measure([]any{object, operations})
+	depth := max(before.depth-1, longestPath(operations))
+	if depth > maxDepth {
+		return nil, errDepth
+	}
+	// Parsing 16 levels again costs about as much as decoding the object once.
+	if err := spent.work(before.weight() * (1 + depth/16)); err != nil {
+		return nil, err
+	}
 	patch, err := jsonpatch.DecodePatch(digest.JSON(operations))
 	if err != nil {
 		return nil, err
 	}
 	options := jsonpatch.NewApplyOptions()
 	options.SupportNegativeIndices = false
-	// A few copy operations can double a document again and again.
-	options.AccumulatedCopySizeLimit = revision.MaxSize
+	options.AccumulatedCopySizeLimit = maxCopied
 	data, err := patch.ApplyWithOptions(digest.JSON(object), options)
+	if _, ok := errors.AsType[*jsonpatch.AccumulatedCopySizeError](err); ok {
+		return nil, fmt.Errorf("it copies more than the limit of %d KiB", maxCopied>>10)
+	}
 	if err != nil {
 		return nil, err
 	}
 	var patched fieldpath.Tree
-	err = kjson.Unmarshal(data, &patched)
-	return patched, err
+	if err := kjson.Unmarshal(data, &patched); err != nil {
+		return nil, err
+	}
+	after := measure(patched)
+	if after.depth > maxDepth {
+		return nil, errDepth
+	}
+	// The operations have been charged for, so only what they copied is left.
+	return patched, spent.add(max(after.weight()-before.weight(), 0))
+}
+
+// longestPath returns the most steps in a path of the operations.
+func longestPath(operations []any) (steps int) {
+	for _, operation := range operations {
+		fields, _ := operation.(fieldpath.Tree)
+		path, _ := fields["path"].(string)
+		from, _ := fields["from"].(string)
+		steps = max(steps, strings.Count(path, "/"), strings.Count(from, "/"))
+	}
+	return steps
 }

@@ -9,25 +9,48 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
 )
 
-var podSpec = fieldpath.Fields("spec", "template", "spec")
+const (
+	// maxRegistry is the API's limit on the field, which a variable must not get round.
+	maxRegistry = 512
+	// imageWork is the work of parsing an image's name twice, for each byte of it.
+	imageWork = 16
+)
+
+var (
+	podSpec = fieldpath.Fields("spec", "template", "spec")
+	// imageFields are the lists of a pod that name images, and where their items do.
+	imageFields = []struct {
+		list string
+		path fieldpath.Path
+	}{
+		{"initContainers", fieldpath.Fields("image")},
+		{"containers", fieldpath.Fields("image")},
+		{"volumes", fieldpath.Fields("image", "reference")},
+	}
+)
 
 // replaceRegistry moves every image of a DaemonSet, in place.
-func replaceRegistry(daemonSet fieldpath.Tree, registry string) error {
+func replaceRegistry(daemonSet fieldpath.Tree, registry string, spent *budget) error {
+	if len(registry) > maxRegistry {
+		return fmt.Errorf("registry is longer than the limit of %d characters", maxRegistry)
+	}
 	pod := fieldpath.Value[fieldpath.Tree](daemonSet, podSpec)
-	for list, field := range map[string][]string{
-		"initContainers": {"image"}, "containers": {"image"}, "volumes": {"image", "reference"},
-	} {
-		items, _ := pod[list].([]any)
+	for _, field := range imageFields {
+		items := listOf(pod[field.list])
 		for i, item := range items {
 			fields, _ := item.(fieldpath.Tree)
-			path := fieldpath.Fields(field...)
-			if image := fieldpath.Value[string](fields, path); image != "" {
-				moved, err := moveImage(image, registry)
-				if err != nil {
-					return err
-				}
-				items[i] = path.With(fields, moved)
+			image := fieldpath.Value[string](fields, field.path)
+			if image == "" {
+				continue
 			}
+			if err := spent.work(imageWork * (len(image) + len(registry))); err != nil {
+				return err
+			}
+			moved, err := moveImage(image, registry)
+			if err != nil {
+				return err
+			}
+			items[i] = field.path.With(fields, moved)
 		}
 	}
 	return nil

@@ -10,12 +10,19 @@ import (
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/digest"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/placement"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
 )
 
-// maxRemembered bounds the results kept for labels that no cluster has any more.
-const maxRemembered = 20000
+const (
+	// maxRemembered bounds the results kept for labels that no cluster has any more. A result counts once
+	// more for each rememberedInput bytes of variables, which leaves room for 2,000 clusters of any annotations.
+	maxRemembered   = 20000
+	rememberedInput = 32 << 10
+	// maxKept bounds the JSON that a Renderer keeps. Further objects are rendered again whenever they are read.
+	maxKept = 32 << 20
+)
 
 // Renderer renders one revision. It is safe for concurrent use.
 type Renderer struct {
@@ -23,7 +30,7 @@ type Renderer struct {
 
 	base      *kube.Object
 	pool      dependency.Pool
-	overrides []override
+	overrides []*override
 	includes  []labels.Selector
 	// inputKeys returns the keys of the cluster labels and annotations that rendering reads.
 	inputKeys func() (labelKeys, annotationKeys []string)
@@ -32,6 +39,10 @@ type Renderer struct {
 	results map[string]result
 	// objects lets bundles that differ share the objects that do not.
 	objects map[string]*Object
+	// plain holds the dependencies as they are for every cluster that does not override them.
+	plain map[dependency.Ref]*Object
+	// remembered and kept count towards maxRemembered and maxKept.
+	remembered, kept int
 }
 
 type result struct {
@@ -61,9 +72,11 @@ func New(rev *revision.Revision) (*Renderer, error) {
 		}
 		r.includes = append(r.includes, selector)
 	}
-	for i, o := range r.overrides {
-		if o.err == nil && !slices.ContainsFunc(append(r.Refs(), dependency.RefOf(r.base)), o.targets) {
-			r.overrides[i].err = fmt.Errorf("its target, %s %q, is not among the objects copied from the host", o.target.Kind, o.target.Name)
+	refs := append(r.Refs(), dependency.RefOf(r.base))
+	for _, o := range r.overrides {
+		if o.err == nil && !slices.ContainsFunc(refs, o.targets) {
+			o.err = fmt.Errorf("its target, %s %q, is not among the objects copied from the host",
+				o.target.Kind, o.target.Name)
 		}
 	}
 	return r, nil
@@ -83,7 +96,7 @@ func (r *Renderer) Object(ref dependency.Ref) *kube.Object { return r.pool[ref] 
 
 // choice is all that rendering takes from a cluster.
 type choice struct {
-	overrides []override
+	overrides []*override
 	values    map[string]string
 	include   []dependency.Ref
 	onHost    bool
@@ -106,6 +119,9 @@ func (r *Renderer) choose(cluster Cluster) (choice, error) {
 		c.overrides = append(c.overrides, o)
 		c.key = strconv.AppendInt(append(c.key, 'o'), int64(o.index), 10)
 		for _, name := range o.variables {
+			if _, known := c.values[name]; known {
+				continue
+			}
 			value, err := cluster.value(name)
 			if err != nil {
 				return c, o.fail(err)
@@ -114,7 +130,7 @@ func (r *Renderer) choose(cluster Cluster) (choice, error) {
 				c.values = map[string]string{}
 			}
 			c.values[name] = value
-			c.key = strconv.AppendQuote(c.key, value)
+			c.key = fmt.Appendf(c.key, "v%d:%s", len(value), value)
 		}
 	}
 	for i, selector := range r.includes {
@@ -132,15 +148,19 @@ func (r *Renderer) For(cluster Cluster) (*Bundle, error) {
 	if err != nil {
 		return nil, err
 	}
+	key, count := digest.Bytes(c.key), 1+len(c.key)/rememberedInput
+	c.key = nil // An object that is not kept holds on to c.
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	known, ok := r.results[string(c.key)]
+	known, ok := r.results[key]
 	if !ok {
-		if r.results == nil || len(r.results) >= maxRemembered {
-			r.results, r.objects = map[string]result{}, map[string]*Object{}
+		if r.results == nil || r.remembered >= maxRemembered {
+			r.results, r.objects, r.plain = map[string]result{}, map[string]*Object{}, map[dependency.Ref]*Object{}
+			r.remembered, r.kept = 0, 0
 		}
 		known.bundle, known.err = r.build(c)
-		r.results[string(c.key)] = known
+		r.results[key] = known
+		r.remembered += count
 	}
 	return known.bundle, known.err
 }
