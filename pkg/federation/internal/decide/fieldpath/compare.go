@@ -1,6 +1,7 @@
 package fieldpath
 
 import (
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -21,13 +22,11 @@ func differences(at Path, a, b any) []Path {
 	stepsB, okB := children(b)
 	var found []Path
 	if okA && okB {
-		seen := sets.New[step]()
+		seen, getA, getB := sets.New[step](), getter(a), getter(b)
 		for _, s := range slices.Concat(stepsA, stepsB) {
 			if !seen.Has(s) {
 				seen.Insert(s)
-				childA, _ := s.get(a)
-				childB, _ := s.get(b)
-				found = append(found, differences(at.then(s), childA, childB)...)
+				found = append(found, differences(at.then(s), getA(s), getB(s))...)
 			}
 		}
 	}
@@ -46,18 +45,40 @@ func children(node any) ([]step, bool) {
 			steps = append(steps, step{key: key})
 		}
 	case []any:
+		names := sets.New[string]()
 		for _, item := range node {
 			fields, _ := item.(Tree)
 			name, _ := fields["name"].(string)
-			if name == "" || slices.Contains(steps, step{"name", name}) {
+			if name == "" || names.Has(name) {
 				return nil, false
 			}
+			names.Insert(name)
 			steps = append(steps, step{"name", name})
 		}
 	default:
 		return nil, false
 	}
 	return steps, true
+}
+
+// getter returns a function that takes the steps of children into node, without searching a list for each.
+func getter(node any) func(step) any {
+	fields, _ := node.(Tree)
+	list, _ := node.([]any)
+	named := make(Tree, len(list))
+	// The first item of a name wins, as it does in a Path.
+	for _, item := range slices.Backward(list) {
+		itemFields, _ := item.(Tree)
+		if name, ok := itemFields["name"]; ok {
+			named[fmt.Sprint(name)] = item
+		}
+	}
+	return func(s step) any {
+		if s.item == "" {
+			return fields[s.key]
+		}
+		return named[s.item]
+	}
 }
 
 // Loss is a field that one tree has and another lacks.
@@ -79,10 +100,9 @@ func losses(at Path, sent, kept any) []Loss {
 	}
 	var found []Loss
 	if steps, ok := children(sent); ok {
+		getSent, getKept := getter(sent), getter(kept)
 		for _, s := range steps {
-			childSent, _ := s.get(sent)
-			childKept, _ := s.get(kept)
-			found = append(found, losses(at.then(s), childSent, childKept)...)
+			found = append(found, losses(at.then(s), getSent(s), getKept(s))...)
 		}
 		return found
 	}

@@ -2,11 +2,13 @@
 package placement
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
@@ -20,7 +22,7 @@ type Placement struct {
 
 // Compile checks a placement's selector.
 func Compile(spec v1alpha1.Placement) (Placement, error) {
-	selector, err := metav1.LabelSelectorAsSelector(spec.ClusterSelector)
+	selector, err := compile(spec.ClusterSelector)
 	if err != nil {
 		return Placement{}, fmt.Errorf("placement.clusterSelector: %w", err)
 	}
@@ -37,7 +39,29 @@ func Optional(selector *metav1.LabelSelector) (labels.Selector, error) {
 	if selector == nil {
 		return labels.Everything(), nil
 	}
-	return metav1.LabelSelectorAsSelector(selector)
+	return compile(selector)
+}
+
+// maxSelectorTerms bounds the keys and values of a selector, which is matched against every cluster or node.
+// It leaves room to name each of the 2,000 clusters that a controller supports.
+const maxSelectorTerms = 5000
+
+func compile(selector *metav1.LabelSelector) (labels.Selector, error) {
+	if selector != nil {
+		terms := 2 * len(selector.MatchLabels)
+		for _, expression := range selector.MatchExpressions {
+			terms += 1 + len(expression.Values)
+		}
+		if terms > maxSelectorTerms {
+			return nil, fmt.Errorf("it has %d keys and values, and the limit is %d", terms, maxSelectorTerms)
+		}
+	}
+	compiled, err := metav1.LabelSelectorAsSelector(selector)
+	// The message of an Aggregate takes time in the square of the number of its errors.
+	if all, ok := errors.AsType[utilerrors.Aggregate](err); ok {
+		return nil, all.Errors()[0]
+	}
+	return compiled, err
 }
 
 // Waves holds the selectors of a rollout's waves.
