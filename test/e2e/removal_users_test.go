@@ -115,12 +115,13 @@ func TestRemovalOfADroppedDependencySparesItsUsers(t *testing.T) {
 
 	e.Propagate(mounting(e, "agent", "own"))
 	e.Eventually("only what nothing uses is deleted", func() error {
-		return errors.Join(m.Absent(configMapsNamed(e, "unused")[0]), noMarks(m, fleetMarks, configMapsNamed(e, "shared")))
+		unused, shared := configMapsNamed(e, "unused"), configMapsNamed(e, "shared")
+		return errors.Join(m.Absent(unused[0]), noMarks(m, fleetMarks, shared))
 	})
 
 	t.Log("without discovery, the copy itself is such a user")
 	e.Propagate(mounting(e, "agent", "own"), e.SpecYAML("dependencies: {discover: false}"))
-	e.Eventually("its ConfigMap is left to it", func() error { return noMarks(m, fleetMarks, configMapsNamed(e, "own")) })
+	e.Eventually("its ConfigMap is kept", func() error { return noMarks(m, fleetMarks, configMapsNamed(e, "own")) })
 }
 
 func TestRemovalNeverReadsAFailedListAsNoUser(t *testing.T) {

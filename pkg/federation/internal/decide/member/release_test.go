@@ -50,8 +50,10 @@ func TestDecideRelease(t *testing.T) {
 		"unless it has another owner":         {owned(paused, false, owner.Name, "ns/other"), false, "release"},
 		"only the last owner looks for users": {owned(config, true, owner.Name, "ns/other"), false, "release"},
 
-		"workloads may use a ConfigMap":        {adopted(kube.ConfigMaps), false, workloads("ns")},
-		"or ServiceAccount":                    {adopted(kube.ServiceAccounts), false, workloads("ns") + " unless Secret/ns"},
+		"workloads may use a ConfigMap": {adopted(kube.ConfigMaps), false, workloads("ns")},
+		"or ServiceAccount": {
+			adopted(kube.ServiceAccounts), false, workloads("ns") + " unless Secret/ns",
+		},
 		"or, in any namespace, PriorityClass":  {adopted(kube.PriorityClasses), false, workloads("")},
 		"or the account of an adopted binding": {adopted(kube.ClusterRoleBindings), false, workloads("accounts")},
 		"a Role may be bound in its namespace": {adopted(kube.Roles), false, "release unless RoleBinding/ns"},
@@ -61,7 +63,9 @@ func TestDecideRelease(t *testing.T) {
 		"accounts and Ingresses name Secrets": {
 			adopted(kube.Secrets), false, workloads("ns") + " unless ServiceAccount/ns unless Ingress/ns",
 		},
-		"Ingresses name Services":                  {adopted(kube.Services), false, workloads("ns") + " unless Ingress/ns"},
+		"Ingresses name Services": {
+			adopted(kube.Services), false, workloads("ns") + " unless Ingress/ns",
+		},
 		"the users of other kinds cannot be found": {adopted(kube.Ingresses), false, "release"},
 	} {
 		release, due := DecideRelease(newScene().read(), tc.object, tc.orphan)

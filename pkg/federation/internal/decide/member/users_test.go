@@ -71,15 +71,23 @@ func TestWhatKeepsADependency(t *testing.T) {
 		others []*kube.Object
 		want   string
 	}{
-		"nothing":                                 {config, nil, "goes"},
-		"a Deployment at zero replicas":           {config, among(deployment), "stays"},
-		"a StatefulSet":                           {config, among(named(kube.StatefulSets, templateOf)), "stays"},
-		"a Job":                                   {config, among(named(kube.Jobs, templateOf)), "stays"},
-		"a CronJob":                               {config, among(named(kube.CronJobs, "spec: {jobTemplate: {"+templateOf+"}}")), "stays"},
-		"a ReplicationController":                 {config, among(named(kube.ReplicationControllers, templateOf)), "stays"},
-		"another Propagation's copy":              {config, among(owned(named(kube.DaemonSets, templateOf), false, "ns/b")), "stays"},
-		"an earlier ReplicaSet of a Deployment":   {config, among(replicas, named(kube.Deployments, "")), "stays"},
-		"a Deployment in another namespace":       {config, among(set(deployment, "far", "metadata", "namespace")), "goes"},
+		"nothing":                       {config, nil, "goes"},
+		"a Deployment at zero replicas": {config, among(deployment), "stays"},
+		"a StatefulSet":                 {config, among(named(kube.StatefulSets, templateOf)), "stays"},
+		"a Job":                         {config, among(named(kube.Jobs, templateOf)), "stays"},
+		"a CronJob": {
+			config, among(named(kube.CronJobs, "spec: {jobTemplate: {"+templateOf+"}}")), "stays",
+		},
+		"a ReplicationController": {
+			config, among(named(kube.ReplicationControllers, templateOf)), "stays",
+		},
+		"another Propagation's copy": {
+			config, among(owned(named(kube.DaemonSets, templateOf), false, "ns/b")), "stays",
+		},
+		"an earlier ReplicaSet of a Deployment": {config, among(replicas, named(kube.Deployments, "")), "stays"},
+		"a Deployment in another namespace": {
+			config, among(set(deployment, "far", "metadata", "namespace")), "goes",
+		},
 		"a pod of a controller of another kind":   {config, among(controlledBy(kube.Nodes, pod)), "stays"},
 		"what the garbage collector would delete": {set(config, "u", "metadata", "uid"), among(dependent), "stays"},
 
@@ -93,7 +101,9 @@ func TestWhatKeepsADependency(t *testing.T) {
 			config, among(set(terminating(deployment), []string{"orphan"}, "metadata", "finalizers")), "stays",
 		},
 
-		"an account's pull secret": {secret, among(named(kube.ServiceAccounts, "imagePullSecrets: [{name: a}]")), "stays"},
+		"an account's pull secret": {
+			secret, among(named(kube.ServiceAccounts, "imagePullSecrets: [{name: a}]")), "stays",
+		},
 		"an Ingress's certificate": {secret, among(named(kube.Ingresses, "spec: {tls: [{secretName: a}]}")), "stays"},
 		"a volume's credentials":   {secret, among(podWith("volumes: [{iscsi: {secretRef: {name: a}}}]")), "stays"},
 		"an ephemeral container": {
@@ -101,8 +111,10 @@ func TestWhatKeepsADependency(t *testing.T) {
 		},
 		"a namesake of another kind": {secret, among(deployment), "goes"},
 		"an account's token":         {ours(kube.ServiceAccounts), among(token), "stays"},
-		"a mounted claim":            {claim, among(podWith("volumes: [{persistentVolumeClaim: {claimName: a}}]")), "stays"},
-		"a StatefulSet's Service":    {service, among(named(kube.StatefulSets, "spec: {serviceName: a}")), "stays"},
+		"a mounted claim": {
+			claim, among(podWith("volumes: [{persistentVolumeClaim: {claimName: a}}]")), "stays",
+		},
+		"a StatefulSet's Service": {service, among(named(kube.StatefulSets, "spec: {serviceName: a}")), "stays"},
 		"an Ingress's backend": {
 			service, among(named(kube.Ingresses, "spec: {rules: [{http: {paths: [{backend: {service: {name: a}}}]}}]}")),
 			"stays",
@@ -124,7 +136,8 @@ func TestACopyKeepsWhatItStillRequires(t *testing.T) {
 
 func TestADroppedBindingTakesRightsAway(t *testing.T) {
 	runsAs := func(res kube.Resource) *kube.Object {
-		return set(named(res, "spec: {template: {spec: {serviceAccountName: agent}}}"), "accounts", "metadata", "namespace")
+		workload := named(res, "spec: {template: {spec: {serviceAccountName: agent}}}")
+		return set(workload, "accounts", "metadata", "namespace")
 	}
 	operator, own := runsAs(kube.Deployments), owned(runsAs(kube.DaemonSets), false, owner.Name)
 	content := agent("agent:1", "config", "1")
