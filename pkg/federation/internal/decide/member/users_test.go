@@ -116,7 +116,8 @@ func TestWhatKeepsADependency(t *testing.T) {
 		},
 		"a StatefulSet's Service": {service, among(named(kube.StatefulSets, "spec: {serviceName: a}")), "stays"},
 		"an Ingress's backend": {
-			service, among(named(kube.Ingresses, "spec: {rules: [{http: {paths: [{backend: {service: {name: a}}}]}}]}")),
+			service,
+			among(named(kube.Ingresses, "spec: {rules: [{http: {paths: [{backend: {service: {name: a}}}]}}]}")),
 			"stays",
 		},
 		"pods that a Service selects":  {set(service, "a", "spec", "selector", "app"), among(deployment), "stays"},
