@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -28,6 +29,10 @@ type Client struct {
 	userAgent  string
 	timeout    time.Duration
 	discovered sync.Map // schema.GroupVersionKind to Resource
+	// traffic is nil unless the server is a member.
+	traffic *traffic
+	// restored is nil except after WithRestoreHandler.
+	restored func()
 }
 
 // WriteOptions adjust a create, update or patch.
@@ -61,6 +66,18 @@ func NewClient(config *rest.Config) (*Client, error) {
 		userAgent: cmp.Or(config.UserAgent, FieldManager),
 		timeout:   cmp.Or(config.Timeout, defaultTimeout),
 	}, nil
+}
+
+// NewMemberClient is NewClient for a server that may be behind a slow link, and must not exhaust the process.
+// Its timeouts grow with its traffic, and its lists and watches are limited in memory.
+func NewMemberClient(config *rest.Config) (*Client, error) {
+	c, err := NewClient(config)
+	if err != nil {
+		return nil, err
+	}
+	c.traffic = &traffic{next: c.transport}
+	c.transport = c.traffic
+	return c, nil
 }
 
 // Read returns the body of a path that is not an object, such as /version.
@@ -150,6 +167,9 @@ func (c *Client) callForObject(ctx context.Context, req *request) (*Object, erro
 		return nil, err
 	}
 	o, err := Parse(reply)
+	if errors.Is(err, ErrLimit) {
+		return nil, req.failed(err)
+	}
 	if err != nil {
 		return nil, req.failed(fmt.Errorf("%w: %w", ErrNotKubernetes, err))
 	}

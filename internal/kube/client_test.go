@@ -79,7 +79,7 @@ func TestASuccessThatIsNotKubernetesIsAnError(t *testing.T) {
 func TestAListThatIsCutAnywhereFails(t *testing.T) {
 	const whole = `{"kind":"PodList","metadata":{},"items":[{"metadata":{"name":"a"}},{"metadata":{"name":"b"}}]}`
 	for end := range len(whole) + 1 {
-		_, err := newStream(strings.NewReader(whole[:end])).list(Pods, func(*Object) {})
+		_, err := newStream(strings.NewReader(whole[:end])).list(Pods, func(*Object) error { return nil })
 		if (err == nil) != (end == len(whole)) {
 			t.Errorf("%s: %v", whole[:end], err)
 		}

@@ -24,10 +24,12 @@ const (
 	steadyAfter = time.Second
 	// This many short watches in a row are a failure.
 	maxShortWatches = 3
+	// A watch that takes this long to resume may have waited in a proxy while the server was restored.
+	slowResume = 5 * time.Second
 )
 
-// The Reflector sees no error but these two. It would list again after most
-// failures of a watch, which a struggling server can least afford, and it logs
+// The Reflector sees no error but these two. It would list again after each
+// failure of a watch, which a struggling server can least afford, and it logs
 // errors unquoted. The real cause goes to Watch.Err.
 var (
 	// errWatchAgain makes it back off and resume from the last event, as any 429 does.
@@ -43,6 +45,11 @@ type listWatch[T any] struct {
 	streams sync.WaitGroup
 	// shortWatches counts those in a row. The Reflector runs one watch at a time.
 	shortWatches int
+
+	// Only the Reflector's goroutine uses the rest. endStream is nil until the first watch after a list.
+	endStream context.CancelFunc
+	// full is the error of an event that the store had no room for, until the next list.
+	full error
 }
 
 // IsWatchListSemanticsUnSupported turns off streaming lists. With them the Reflector
@@ -63,13 +70,16 @@ func (lw *listWatch[T]) request(metadataOnlyType string) (*request, error) {
 func (lw *listWatch[T]) list(ctx context.Context) (runtime.Object, error) {
 	lw.listing.Lock()
 	defer lw.listing.Unlock()
-	list := &metainternalversion.List{}
+	lw.target.doubt()
+	list, memory := &metainternalversion.List{}, lw.target.client.budget(maxHeldBytes)
 	req, err := lw.request(metadataListType)
 	if err == nil && ctx.Err() == nil {
-		list.ResourceVersion, err = lw.target.client.list(ctx, req, pageSize, func(o *Object) {
-			if value, ok := lw.target.keep(o); ok {
-				list.Items = append(list.Items, &listed[T]{o.Key(), item[T]{value, o.UID, o.ResourceVersion}})
+		list.ResourceVersion, err = lw.target.client.list(ctx, req, pageSize, func(o *Object) error {
+			kept, ok := lw.target.itemOf(o)
+			if ok {
+				list.Items = append(list.Items, &listed[T]{o.Key(), kept})
 			}
+			return memory.add(kept.size)
 		})
 	}
 	if err != nil || ctx.Err() != nil {
@@ -80,13 +90,27 @@ func (lw *listWatch[T]) list(ctx context.Context) (runtime.Object, error) {
 }
 
 func (lw *listWatch[T]) watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
-	life := time.Duration(*opts.TimeoutSeconds) * time.Second
+	if lw.full != nil {
+		lw.failed(ctx, lw.full)
+		return nil, errListAgain
+	}
+	started, life := time.Now(), time.Duration(*opts.TimeoutSeconds)*time.Second
 	streamCtx, cancel := context.WithTimeout(ctx, life+lw.target.client.timeout)
 	body, err := lw.open(streamCtx, cancel, opts)
 	if err != nil {
 		cancel()
+		lw.target.doubt()
 		return nil, lw.refused(ctx, err)
 	}
+	if lw.target.doubted() != nil || (lw.endStream != nil && time.Since(started) > slowResume) {
+		// The server is back after a break, but only a list tells whether it has the same history.
+		_ = body.Close()
+		cancel()
+		stop := lw.markLive()
+		stop()
+		return nil, errListAgain
+	}
+	lw.endStream = cancel
 	events := make(chan watch.Event)
 	watcher := watch.NewProxyWatcher(events)
 	send := func(event watch.Event) {
@@ -117,9 +141,9 @@ func (lw *listWatch[T]) open(ctx context.Context, abort func(), opts metav1.List
 	req.query.Set("resourceVersion", opts.ResourceVersion)
 	req.query.Set("timeoutSeconds", strconv.FormatInt(*opts.TimeoutSeconds, 10))
 
-	deadline := time.AfterFunc(lw.target.client.timeout, abort)
+	stop := lw.target.client.afterTimeout(lw.target.client.timeout, abort)
 	body, err := lw.target.client.open(ctx, req)
-	if !deadline.Stop() && err != nil {
+	if !stop() && err != nil {
 		err = req.failed(context.DeadlineExceeded)
 	}
 	return body, err
@@ -155,6 +179,13 @@ func (lw *listWatch[T]) follow(
 		kind, o, err = s.event(lw.target.res)
 	}
 	stop()
+	if !errors.Is(err, io.EOF) {
+		lw.target.doubt()
+	}
+	if errors.Is(err, ErrLimit) {
+		lw.failed(ctx, err)
+		return errListAgain
+	}
 
 	var next *apierrors.StatusError
 	if version == from && time.Since(started) < steadyAfter {

@@ -37,11 +37,12 @@ func readObject(d *jsontext.Decoder, res *Resource) (*Object, error) {
 		o.add("apiVersion", appendQuoted(nil, o.APIVersion))
 		o.add("kind", appendQuoted(nil, o.Kind))
 	}
+	var count valueCount
 	err := eachField(d, func(name string) error {
 		if name == "metadata" {
-			return o.readMetadata(d)
+			return o.readMetadata(d, &count)
 		}
-		value, err := d.ReadValue()
+		value, err := count.read(d)
 		switch {
 		case err != nil, res != nil && (name == "apiVersion" || name == "kind"):
 			return err
@@ -64,14 +65,14 @@ func readObject(d *jsontext.Decoder, res *Resource) (*Object, error) {
 	return o, nil
 }
 
-func (o *Object) readMetadata(d *jsontext.Decoder) error {
+func (o *Object) readMetadata(d *jsontext.Decoder, count *valueCount) error {
 	o.add("metadata", nil)
 	start := len(o.outline)
 	labels, annotations := o.Labels, o.Annotations
 	if d.PeekKind() == '{' {
 		o.outline = append(o.outline, '{')
 		err := eachField(d, func(name string) error {
-			value, err := d.ReadValue()
+			value, err := count.read(d)
 			switch {
 			case err != nil, name == "managedFields":
 			case name == "labels":
@@ -88,7 +89,7 @@ func (o *Object) readMetadata(d *jsontext.Decoder) error {
 		}
 		o.outline = append(o.outline, '}')
 	} else {
-		value, err := d.ReadValue()
+		value, err := count.read(d)
 		if err != nil {
 			return err
 		}

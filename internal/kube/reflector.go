@@ -2,9 +2,11 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"math"
 	"time"
 
+	"github.com/golang/glog"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -33,12 +35,15 @@ func (w *Watch[T]) Run(ctx context.Context) {
 	// listWatch logs each failure with its cause, so the Reflector's log is discarded.
 	var discard klog.Logger
 	options := cache.ReflectorOptions{Name: w.res.Plural, Logger: &discard, Backoff: &backoff}
-	reflector := cache.NewReflectorWithOptions(requests, nil, reflectorStore[T]{w}, options)
+	reflector := cache.NewReflectorWithOptions(requests, nil, reflectorStore[T]{w, lw}, options)
 
 	// Reflector.Run would pass each failure through a rate limiter that the whole process shares.
 	delay := backoff.DelayWithReset(clock.RealClock{}, time.Minute)
 	for running := true; running; running = sleep(ctx, delay()) {
 		_ = reflector.ListAndWatchWithContext(klog.NewContext(ctx, discard)) // listWatch has recorded the cause.
+		if errors.Is(w.Err(), ErrLimit) {
+			sleep(ctx, LimitRetry)
+		}
 	}
 	lw.streams.Wait()
 	lw.listing.Lock()
@@ -57,31 +62,53 @@ func (*listed[T]) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectK
 func (l *listed[T]) DeepCopyObject() runtime.Object { return l }
 
 // reflectorStore lets a Reflector write to the store of a Watch.
-type reflectorStore[T any] struct{ target *Watch[T] }
+type reflectorStore[T any] struct {
+	target *Watch[T]
+	source *listWatch[T]
+}
 
-func (s reflectorStore[T]) Add(object any) error { return s.Update(object) }
+func (s reflectorStore[T]) Add(object any) error    { return s.apply(object.(*Object), false) }
+func (s reflectorStore[T]) Update(object any) error { return s.apply(object.(*Object), false) }
+func (s reflectorStore[T]) Delete(object any) error { return s.apply(object.(*Object), true) }
 
-func (s reflectorStore[T]) Update(object any) error {
-	s.target.apply(object.(*Object), false)
+// apply ends the stream itself when the store is full, since the Reflector goes on after a store's error.
+// It drops the events that still come, so that the store stays what the server had at one moment.
+func (s reflectorStore[T]) apply(o *Object, deleted bool) error {
+	if s.source.full != nil {
+		return nil
+	}
+	s.source.full = s.target.apply(o, deleted)
+	if s.source.full != nil {
+		s.source.endStream()
+	}
 	return nil
 }
 
-func (s reflectorStore[T]) Delete(object any) error {
-	s.target.apply(object.(*Object), true)
-	return nil
+// UpdateResourceVersion is called after each event, bookmarks included.
+func (s reflectorStore[T]) UpdateResourceVersion(version string) {
+	if s.source.full == nil {
+		s.target.version = version
+	}
 }
 
-func (s reflectorStore[T]) Replace(list []any, _ string) error {
+func (s reflectorStore[T]) Replace(list []any, version string) error {
+	w := s.target
 	items := make(map[types.NamespacedName]item[T], len(list))
 	for _, object := range list {
 		entry := object.(*listed[T])
 		items[entry.key] = entry.item
-		// An unchanged object keeps the value that readers already hold.
-		if old, ok := s.target.items[entry.key]; ok && old.version == entry.item.version && old.uid == entry.item.uid {
-			items[entry.key] = old
-		}
 	}
-	s.target.replace(items)
+	restored := w.contradicts(items, version)
+	if restored {
+		glog.Warningf("The API server at %s has gone back in time, as after a restore of etcd: its %s at "+
+			"resourceVersion %s do not follow from those at %s", w.client.base.Host, w.res, version, w.version)
+	}
+	if restored && w.client.restored != nil {
+		w.client.restored()
+		return errListAgain
+	}
+	w.version, s.source.full, s.source.endStream = version, nil, nil
+	w.replace(items, restored)
 	return nil
 }
 

@@ -18,11 +18,8 @@ import (
 )
 
 const (
-	jsonType = "application/json"
-	// maxObjectBytes bounds what one server can make the process buffer. etcd
-	// stores 1.5 MiB by default, and JSON can be several times that.
-	maxObjectBytes = 16 << 20
-	maxAttempts    = 5
+	jsonType    = "application/json"
+	maxAttempts = 5
 )
 
 type request struct {
@@ -72,7 +69,7 @@ func objectRequest(method string, res Resource, ns, name string) (*request, erro
 
 // call returns the whole body of a successful reply.
 func (c *Client) call(ctx context.Context, req *request) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	ctx, cancel := WithTimeout(ctx, c, c.timeout)
 	defer cancel()
 	body, err := c.open(ctx, req)
 	if err != nil {
@@ -81,7 +78,7 @@ func (c *Client) call(ctx context.Context, req *request) ([]byte, error) {
 	defer body.Close()
 	reply, err := io.ReadAll(&boundedReader{source: body, allowance: maxObjectBytes})
 	if err != nil {
-		return nil, req.failed(err)
+		return nil, req.failed(orTimeout(ctx, err))
 	}
 	return reply, nil
 }
@@ -92,7 +89,7 @@ func (c *Client) open(ctx context.Context, req *request) (io.ReadCloser, error) 
 	for attempt := 1; ; attempt++ {
 		resp, err := c.send(ctx, req)
 		if err != nil {
-			return nil, req.failed(err)
+			return nil, req.failed(orTimeout(ctx, err))
 		}
 		if resp.StatusCode >= 200 && resp.StatusCode < 300 {
 			req.reportWarnings(resp)
@@ -101,7 +98,7 @@ func (c *Client) open(ctx context.Context, req *request) (io.ReadCloser, error) 
 		err = replyError(req, resp)
 		_ = resp.Body.Close()
 		delay, retry := retryAfter(ctx, resp)
-		if !retry || attempt == maxAttempts || !sleep(ctx, delay) {
+		if !retry || delay >= c.timeout || attempt == maxAttempts || !sleep(ctx, delay) {
 			return nil, err
 		}
 	}

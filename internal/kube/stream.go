@@ -29,7 +29,7 @@ func newStream(body io.Reader) *stream {
 
 // list succeeds only on a complete list, so that neither a cut reply nor a
 // stray "{}" reads as a smaller collection.
-func (s *stream) list(res Resource, visit func(*Object)) (page metav1.ListMeta, err error) {
+func (s *stream) list(res Resource, visit func(*Object) error) (page metav1.ListMeta, err error) {
 	var kind string
 	err = eachField(s.decoder, func(name string) error {
 		if name == "items" && s.decoder.PeekKind() != 'n' {
@@ -53,14 +53,14 @@ func (s *stream) list(res Resource, visit func(*Object)) (page metav1.ListMeta, 
 	return page, s.explain(err)
 }
 
-func (s *stream) items(res Resource, visit func(*Object)) error {
+func (s *stream) items(res Resource, visit func(*Object) error) error {
 	return eachItem(s.decoder, func() error {
 		s.source.allowance = maxObjectBytes
 		o, err := readObject(s.decoder, &res)
-		if err == nil {
-			visit(o)
+		if err != nil {
+			return err
 		}
-		return err
+		return visit(o)
 	})
 }
 
@@ -105,6 +105,8 @@ func (s *stream) explain(err error) error {
 		return nil
 	case errors.Is(err, s.source.err):
 		return s.source.err
+	case errors.Is(err, ErrLimit):
+		return err
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return io.ErrUnexpectedEOF
 	case syntax:
@@ -113,8 +115,6 @@ func (s *stream) explain(err error) error {
 	}
 	return fmt.Errorf("%w: %w", ErrNotKubernetes, err)
 }
-
-var errTooLarge = fmt.Errorf("an object in the reply is larger than %d MiB", maxObjectBytes>>20)
 
 // boundedReader fails once it has read its allowance. A stream renews the allowance for each object.
 type boundedReader struct {

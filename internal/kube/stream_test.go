@@ -74,7 +74,7 @@ func TestTheSizeLimitIsForEachObject(t *testing.T) {
 	}
 	items := 0
 	list := newStream(strings.NewReader(`{"kind":"PodList","items":[` + large + "," + large + "," + tooLarge + "]}"))
-	if _, err := list.list(Pods, func(*Object) { items++ }); items != 2 || !errors.Is(err, errTooLarge) {
+	if _, err := list.list(Pods, func(*Object) error { items++; return nil }); items != 2 || !errors.Is(err, errTooLarge) {
 		t.Errorf("a list gave %d items, then %v", items, err)
 	}
 }
@@ -83,7 +83,7 @@ func TestOnlyAnArrayOrNullHoldsItems(t *testing.T) {
 	for items, valid := range map[string]bool{
 		`null`: true, `[]`: true, `{}`: false, `"a"`: false, `[1]`: false, `[{},]`: false,
 	} {
-		_, err := newStream(strings.NewReader(`{"kind":"PodList","items":`+items+`}`)).list(Pods, func(*Object) {})
+		_, err := newStream(strings.NewReader(`{"kind":"PodList","items":`+items+`}`)).list(Pods, func(*Object) error { return nil })
 		if (err == nil) != valid || errors.Is(err, ErrNotKubernetes) == valid {
 			t.Errorf("%s: got %v", items, err)
 		}

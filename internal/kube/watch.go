@@ -28,6 +28,10 @@ type Watch[T any] struct {
 	announced chan struct{} // closed once changed has seen the first list
 	failed    chan struct{} // closed at the first failure
 
+	// version is the resourceVersion that items stand at, and memory what they take. Only Run's goroutine uses these.
+	version string
+	memory  budget
+
 	mu sync.RWMutex
 	// items is nil until the first list. Only Run's goroutine writes it, and
 	// may therefore read it without mu.
@@ -35,12 +39,28 @@ type Watch[T any] struct {
 	err      error
 	everFail bool
 	live     bool
+	// relisted is nil unless the store is in doubt.
+	relisted chan struct{}
 }
 
 type item[T any] struct {
 	value   T
 	uid     types.UID
 	version string
+	size    int
+}
+
+func (i item[T]) same(other item[T]) bool { return i.version == other.version && i.uid == other.uid }
+
+// itemOf returns what the store is to hold of an object, if anything.
+func (w *Watch[T]) itemOf(o *Object) (item[T], bool) {
+	value, ok := w.keep(o)
+	if !ok {
+		return item[T]{}, false
+	}
+	kept := item[T]{value: value, uid: o.UID, version: o.ResourceVersion}
+	kept.size = w.memory.sizeOf(listed[T]{o.Key(), kept})
+	return kept, true
 }
 
 // KeepAll is the keep function of a Watch that stores whole objects.
@@ -60,7 +80,7 @@ func NewWatch[T any](
 		changed = func(types.NamespacedName, T, T) {}
 	}
 	return &Watch[T]{
-		client: c, res: res, opts: opts, keep: keep, changed: changed,
+		client: c, res: res, opts: opts, keep: keep, changed: changed, memory: c.budget(maxHeldBytes),
 		announced: make(chan struct{}), failed: make(chan struct{}),
 	}
 }
@@ -151,8 +171,19 @@ func (w *Watch[T]) setHealth(live bool, err error) {
 }
 
 // replace installs a complete list and announces its differences from the store.
-func (w *Watch[T]) replace(listed map[types.NamespacedName]item[T]) {
+// After a restore, a resourceVersion may stand for other content than before, so every object counts as changed.
+func (w *Watch[T]) replace(listed map[types.NamespacedName]item[T], restored bool) {
+	defer w.endDoubt()
 	old := w.items
+	w.memory.used = 0
+	for key, after := range listed {
+		w.memory.used += after.size
+		// An unchanged object keeps the value that readers already hold.
+		if before, ok := old[key]; ok && !restored && before.same(after) {
+			before.size = after.size
+			listed[key] = before
+		}
+	}
 	w.mu.Lock()
 	w.items = listed
 	w.mu.Unlock()
@@ -164,7 +195,7 @@ func (w *Watch[T]) replace(listed map[types.NamespacedName]item[T]) {
 		}
 	}
 	for key, after := range listed {
-		if before, ok := old[key]; !ok || before.version != after.version || before.uid != after.uid {
+		if before, ok := old[key]; !ok || restored || !before.same(after) {
 			w.changed(key, before.value, after.value)
 		}
 	}
@@ -174,19 +205,20 @@ func (w *Watch[T]) replace(listed map[types.NamespacedName]item[T]) {
 	}
 }
 
-// apply stores one event.
-func (w *Watch[T]) apply(o *Object, deleted bool) {
+// apply stores one event, unless the store would pass its limit.
+func (w *Watch[T]) apply(o *Object, deleted bool) error {
 	var after item[T]
 	present := false
 	if !deleted {
-		if value, ok := w.keep(o); ok {
-			after, present = item[T]{value, o.UID, o.ResourceVersion}, true
-		}
+		after, present = w.itemOf(o)
 	}
 	key := o.Key()
 	before, existed := w.items[key]
 	if !present && !existed {
-		return
+		return nil
+	}
+	if err := w.memory.add(after.size - before.size); err != nil {
+		return err
 	}
 	w.mu.Lock()
 	if present {
@@ -196,4 +228,5 @@ func (w *Watch[T]) apply(o *Object, deleted bool) {
 	}
 	w.mu.Unlock()
 	w.changed(key, before.value, after.value)
+	return nil
 }

@@ -47,10 +47,12 @@ func (s *script) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 // play watches pods, keeps each as name@version, and drops those at version 0.
-func play(t *testing.T, scene func(*script)) {
+func play(t *testing.T, scene func(*script)) { playWith(t, NewClient, scene) }
+
+func playWith(t *testing.T, newClient func(*rest.Config) (*Client, error), scene func(*script)) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &script{t: t, pending: make(chan exchange)}
-		client, err := NewClient(&rest.Config{Host: "http://script.invalid", Transport: s})
+		client, err := newClient(&rest.Config{Host: "http://script.invalid", Transport: s})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -234,7 +236,7 @@ func TestAnUnansweredWatchIsAFailure(t *testing.T) {
 	})
 }
 
-func TestARefusedWatchIsAFailureAndResumesWithoutAList(t *testing.T) {
+func TestARefusedWatchIsAFailureAndIsTriedAgainWithoutAList(t *testing.T) {
 	play(t, func(s *script) {
 		s.answer("list", 200, podList("5"))
 		for _, code := range slices.Repeat([]int{401, 403, 429, 500, 503}, 4) {

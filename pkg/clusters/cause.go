@@ -31,6 +31,7 @@ const (
 	reasonNotKubernetes     = "NotKubernetes"
 	reasonServerError       = "ServerError"
 	reasonWatchFailed       = "WatchFailed"
+	reasonLimitExceeded     = "LimitExceeded"
 
 	maxMessageBytes = 600
 )
@@ -71,6 +72,8 @@ func diagnose(err error, access *kubeconfig.Access, now time.Time) *notReadyCaus
 	switch {
 	case errors.As(err, &invalidCredential):
 		return credentialCause(invalidCredential)
+	case errors.Is(err, kube.ErrLimit):
+		return causef(reasonLimitExceeded, "%s sends too much: %s", server, text)
 	case errors.As(err, &untrusted):
 		return causef(reasonUntrustedServer, "the certificate of %s %s", server, explainUntrusted(untrusted.Err))
 	case apierrors.IsUnauthorized(err), refusedCertificate(err), apierrors.IsForbidden(err) && expired(access, now):

@@ -31,7 +31,7 @@ type Cluster struct {
 	// It is empty for a member that has never answered.
 	Identity string
 	IsHost   bool
-	// Probed says that the first attempt to connect has ended.
+	// Probed says that the first attempt to connect has ended, or has taken too long to wait for.
 	Probed bool
 	// Reason and Message are those of the Ready condition.
 	Reason, Message string

@@ -26,6 +26,10 @@ const (
 	connectsPerSecond = 250
 	connectBurst      = 100
 
+	// firstAttemptTimeout is how long a new registration may be neither Ready nor not.
+	// Removals wait for it, in every cluster, since it may hold a copy too.
+	firstAttemptTimeout = 30 * time.Second
+
 	minReconnectDelay = 50 * time.Millisecond
 	maxReconnectDelay = 3 * time.Second
 	// stableAfter is how long a connection must last to reset the reconnect backoff.
@@ -56,9 +60,10 @@ func (t countedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 func (reg *registration) run() {
 	defer func() { reg.connection.close() }()
 	// Every recorded identity must be known before any registration is taken for the original.
-	if reg.registry.WaitSynced(reg.ctx) != nil {
+	if reg.registry.waitFirstList(reg.ctx) != nil {
 		return
 	}
+	defer time.AfterFunc(firstAttemptTimeout, reg.overdue).Stop()
 	for reg.ctx.Err() == nil {
 		ctx, source := reg.currentSource()
 		if source != nil {
@@ -96,9 +101,12 @@ func (reg *registration) stayConnected(ctx context.Context, source *source) {
 			return
 		}
 		reg.disconnected(cause, identity)
-		if cause.reason == ReasonDuplicate {
+		switch cause.reason {
+		case ReasonDuplicate:
 			sleep(ctx, duplicateRecheck, reg.candidate.recheck)
-		} else {
+		case reasonLimitExceeded:
+			sleep(ctx, kube.LimitRetry, nil)
+		default:
 			sleep(ctx, delay-rand.N(delay/4), nil)
 		}
 	}
@@ -160,7 +168,7 @@ func (c *Connection) probe(ctx context.Context) (string, error) {
 	if err := c.access.Authenticate(ctx); err != nil {
 		return "", err
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.registration.registry.probeTimeout())
+	ctx, cancel := kube.WithTimeout(ctx, c.client, c.registration.registry.probeTimeout())
 	defer cancel()
 	return identify(ctx, c.client)
 }
@@ -178,7 +186,7 @@ func identify(ctx context.Context, client *kube.Client) (string, error) {
 
 // version is "" if the member does not tell, which is no reason to refuse it.
 func (c *Connection) version(ctx context.Context) string {
-	ctx, cancel := context.WithTimeout(ctx, c.registration.registry.probeTimeout())
+	ctx, cancel := kube.WithTimeout(ctx, c.client, c.registration.registry.probeTimeout())
 	defer cancel()
 	var info struct {
 		GitVersion string `json:"gitVersion"`

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/transport"
@@ -13,6 +14,9 @@ import (
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/internal/kubeconfig"
 )
+
+// firstListTimeout bounds how long one call waits for a watch's first list. The list goes on regardless.
+const firstListTimeout = 30 * time.Second
 
 var errDisconnected = errors.New("the connection to the cluster has ended")
 
@@ -31,6 +35,8 @@ type Connection struct {
 	daemonSets *kube.Watch[*kube.Object]
 	// watchChanged is signalled when the health of daemonSets changes.
 	watchChanged chan struct{}
+	// restored is signalled when any watch of client finds that the member's etcd was restored.
+	restored chan struct{}
 
 	goroutines sync.WaitGroup
 	mu         sync.Mutex
@@ -46,8 +52,10 @@ func newConnection(reg *registration, access *kubeconfig.Access) (*Connection, e
 	if err != nil {
 		return nil, err
 	}
+	restored := make(chan struct{}, 1)
 	c := &Connection{
-		registration: reg, access: access, link: link, client: client,
+		registration: reg, access: access, link: link,
+		client: kube.WithRestoreHandler(client, func() { signal(restored) }), restored: restored,
 		watchChanged: make(chan struct{}, 1), watches: map[kube.Resource]*kube.Watch[*kube.Object]{},
 	}
 	c.ctx, c.cancel = context.WithCancel(reg.ctx)
@@ -84,7 +92,7 @@ func (c *Connection) Managed(ctx context.Context, res kube.Resource) (*kube.Watc
 	watch := c.watch(res, nil)
 	var err error
 	if !watch.Synced() {
-		ctx, cancel := context.WithCancel(ctx)
+		ctx, cancel := context.WithTimeout(ctx, firstListTimeout)
 		defer cancel()
 		defer context.AfterFunc(c.ctx, cancel)()
 		err = watch.WaitSyncedOrFailed(ctx)

@@ -6,6 +6,8 @@
 //     held during a call, so a hung member delays no other;
 //   - a cluster has a Connection only while its API server answers, its
 //     DaemonSets are listed and their watch is open;
+//   - a Connection never spans a restore of its member that can be told from ordinary changes;
+//   - no registration stays untried for long, whatever its member does;
 //   - of several registrations of one cluster, only one is ever connected;
 //   - nothing started for a member outlives its registration or Run.
 //

@@ -38,6 +38,9 @@ func (reg *registration) monitor(ctx context.Context, conn *Connection) *notRead
 			if original := reg.registry.identities.decide(reg.candidate); original != "" {
 				return duplicateOf(original)
 			}
+		case <-conn.restored:
+			// Whoever uses the Connection may hold resourceVersions that mean nothing now.
+			return causef(ReasonConnecting, "the cluster was restored from a backup, and is read again")
 		case <-conn.watchChanged:
 			if conn.daemonSets.Err() == nil {
 				graceOver = nil

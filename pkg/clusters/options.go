@@ -40,7 +40,7 @@ func (o Options) open(access *kubeconfig.Access) (*kubeconfig.Link, *kube.Client
 	link := access.Open()
 	config := link.Config()
 	config.WrapTransport = o.WrapMember
-	client, err := kube.NewClient(config)
+	client, err := kube.NewMemberClient(config)
 	if err != nil {
 		link.Close()
 		return nil, nil, err

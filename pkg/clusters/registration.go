@@ -2,6 +2,7 @@ package clusters
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -133,6 +134,16 @@ func (reg *registration) disconnected(cause *notReadyCause, identity string) {
 	})
 	reg.connection.close()
 	reg.connection = nil
+}
+
+// overdue ends the wait for a first attempt that is still under way, whatever holds it up. The attempt goes on.
+func (reg *registration) overdue() {
+	reg.update(func(c *Cluster) {
+		if !c.Probed {
+			c.Probed, c.Reason = true, reasonTimeout
+			c.Message = fmt.Sprintf("its DaemonSets are not listed and watched after %s; still trying", firstAttemptTimeout)
+		}
+	})
 }
 
 func (reg *registration) update(change func(*Cluster)) {

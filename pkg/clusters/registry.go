@@ -1,6 +1,7 @@
 package clusters
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -103,9 +104,16 @@ func (r *Registry) Run(ctx context.Context) error {
 	return nil
 }
 
-// WaitSynced returns nil once Clusters holds every registration on the host.
-// It never waits for a member.
+// WaitSynced returns nil once Clusters holds every registration on the host. After a break
+// in the host's watches, that is once they have been listed again. It never waits for a member.
 func (r *Registry) WaitSynced(ctx context.Context) error {
+	if err := r.waitFirstList(ctx); err != nil {
+		return err
+	}
+	return cmp.Or(kube.WaitRelisted(ctx, r.secrets), kube.WaitRelisted(ctx, r.fedClusters))
+}
+
+func (r *Registry) waitFirstList(ctx context.Context) error {
 	if closed(r.synced) {
 		return nil
 	}

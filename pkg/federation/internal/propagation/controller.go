@@ -47,6 +47,7 @@ type Controller struct {
 	// lastDelivery is when a member was last assigned a new revision or written.
 	lastDelivery atomic.Pointer[time.Time]
 
+	// Outside Reconcile, mu also guards the host's watches, which a Service replaces after a restore.
 	mu     sync.RWMutex
 	states map[types.NamespacedName]*propagationState
 	// waiters are the Propagations that have a waitFor.
@@ -147,7 +148,11 @@ func (c *Controller) Wrote(key types.NamespacedName, cluster string, op plan.Op)
 }
 
 // Exists implements worker.Host.
-func (c *Controller) Exists(key types.NamespacedName) bool { return c.host.Propagation(key) != nil }
+func (c *Controller) Exists(key types.NamespacedName) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.host.Propagation(key) != nil
+}
 
 // StoreAdopted implements worker.Host.
 func (c *Controller) StoreAdopted(ctx context.Context, key types.NamespacedName, adopted *revision.Revision) error {

@@ -33,6 +33,11 @@ type Service struct {
 	queue      *deliverer.Deliverer[types.NamespacedName]
 	metrics    *metrics.Metrics
 
+	// reconciling is held for reading by each reconcile, and for writing while the host's watches are not whole.
+	reconciling sync.RWMutex
+	// following ends with the host's watches. reconciling guards it.
+	following context.Context
+
 	mu      sync.RWMutex
 	workers map[string]connectedWorker
 }
@@ -50,11 +55,9 @@ func NewService(
 	s.queue = deliverer.New[types.NamespacedName](deliverer.Options{
 		Workers: concurrentReconciles, BaseDelay: 20 * time.Millisecond, MaxDelay: 5 * time.Second,
 	})
-	c := NewController(config, s.host, s, s.queue, clock.RealClock{})
-	s.Controller = c
-	s.host.propagations = kube.NewWatch(client, kube.Propagations, kube.WatchOptions{}, decode, c.PropagationChanged)
-	s.host.bases = kube.NewWatch(client, kube.DaemonSets, kube.WatchOptions{}, kube.KeepAll, c.BaseChanged)
-	s.host.dependencies = source.NewCache(client, c.DependencyChanged)
+	s.Controller = NewController(config, s.host, s, s.queue, clock.RealClock{})
+	// This watch never runs. It is empty for those who ask before the first list.
+	s.host.propagations = kube.NewWatch(client, kube.Propagations, kube.WatchOptions{}, decode, nil)
 	registry.Observe(s)
 	s.metrics, err = metrics.New(registerer, s)
 	return s, err
@@ -71,25 +74,32 @@ func decode(o *kube.Object) (*v1alpha1.Propagation, bool) {
 
 // Run works until ctx ends, and returns after its goroutines have.
 func (s *Service) Run(ctx context.Context) {
-	var watches sync.WaitGroup
-	defer watches.Wait()
-	defer s.host.dependencies.Close()
-	watches.Go(func() { s.host.propagations.Run(ctx) })
-	watches.Go(func() { s.host.bases.Run(ctx) })
-	// Until the host's lists are whole, anything may look absent.
-	if cmp.Or(s.host.propagations.WaitSynced(ctx), s.host.bases.WaitSynced(ctx), s.registry.WaitSynced(ctx)) != nil {
-		return
+	var queue sync.WaitGroup
+	defer queue.Wait()
+	s.following = ctx
+	s.reconciling.Lock()
+	defer s.reconciling.Unlock()
+	queue.Go(func() { s.queue.Run(ctx, s.reconcile) })
+	for ctx.Err() == nil {
+		s.followHost(ctx)
 	}
-	glog.Infof("Handling Propagations as fleet %s", s.fleetID())
-	s.queue.Run(ctx, func(ctx context.Context, key types.NamespacedName) error {
-		err := s.Controller.Reconcile(ctx, key)
-		if apierrors.IsConflict(err) {
-			glog.V(2).Infof("Propagation %s changed meanwhile: %v", key, err)
-		} else if err != nil && ctx.Err() == nil {
-			glog.Warningf("Propagation %s: %q", key, err.Error())
-		}
-		return err
-	})
+}
+
+func (s *Service) reconcile(_ context.Context, key types.NamespacedName) error {
+	s.reconciling.RLock()
+	defer s.reconciling.RUnlock()
+	ctx := s.following
+	if ctx.Err() != nil {
+		// If the host is watched again, its first list queues every Propagation.
+		return nil
+	}
+	err := s.Controller.Reconcile(ctx, key)
+	if apierrors.IsConflict(err) {
+		glog.V(2).Infof("Propagation %s changed meanwhile: %v", key, err)
+	} else if err != nil && ctx.Err() == nil {
+		glog.Warningf("Propagation %s: %q", key, err.Error())
+	}
+	return err
 }
 
 func (s *Service) fleetID() string {
@@ -152,6 +162,8 @@ func (s *Service) LiveLabels(ctx context.Context, cluster string) (map[string]st
 // Propagations implements metrics.Source.
 func (s *Service) Propagations() []*v1alpha1.Propagation {
 	ignored := func(p *v1alpha1.Propagation) bool { return !s.Controller.handles(p) }
+	s.Controller.mu.RLock()
+	defer s.Controller.mu.RUnlock()
 	return slices.DeleteFunc(s.host.propagations.List(), ignored)
 }
 
