@@ -54,6 +54,9 @@ const (
 const (
 	ReasonNoEligibleNodes          = "NoEligibleNodes"
 	ReasonBlockedByDeadNodes       = "BlockedByDeadNodes"
+	ReasonAllNodesNotReady         = "AllNodesNotReady"
+	ReasonPodsRefused              = "PodsRefused"
+	ReasonRestarting               = "Restarting"
 	ReasonOldPods                  = "OldPods"
 	ReasonPodsUnavailable          = "PodsUnavailable"
 	ReasonCrashLooping             = "CrashLooping"

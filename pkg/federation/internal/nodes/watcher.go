@@ -29,6 +29,8 @@ type Watcher struct {
 	daemonSets map[types.NamespacedName]*watched
 	// nodeWatch runs exactly while daemonSets has an entry.
 	nodeWatch *running[*nodestate.Node]
+
+	notReady notReadyNodes
 }
 
 // watched is one DaemonSet. Only calls about that DaemonSet touch it.

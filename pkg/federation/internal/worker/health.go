@@ -31,15 +31,9 @@ func (a *syncAttempt) judge(ctx context.Context) {
 // check judges one DaemonSet, and deletes the pods that its podOrder replaces next.
 func (a *syncAttempt) check(ctx context.Context, ds *kube.Object, policy health.Policy) health.Verdict {
 	check := health.FromStatus(a.state.health[ds.Key()], ds, policy, a.config.Clock.Now())
+	check = a.gatherEvidence(ctx, check)
 	if !check.State.Watching {
 		a.member.Nodes.Stop(ds.Key())
-	}
-	if check.NeedsPods {
-		if seen, err := a.member.Nodes.Watch(ctx, check.DaemonSet); err != nil {
-			check = check.Retrying(err)
-		} else {
-			check = check.WithPods(seen, a.config.Clock.Now())
-		}
 	}
 	if len(check.Replace) > 0 {
 		deleted, err := a.state.writer.DeletePods(ctx, check.DaemonSet, check.Replace)
@@ -54,6 +48,29 @@ func (a *syncAttempt) check(ctx context.Context, ds *kube.Object, policy health.
 	}
 	a.state.health[ds.Key()] = check.State
 	return check.Verdict
+}
+
+// gatherEvidence reads what a check asks for. Each answer may lead to the next question.
+func (a *syncAttempt) gatherEvidence(ctx context.Context, check health.Check) health.Check {
+	if check.NeedsNodes {
+		nodes, err := a.member.Nodes.NotReady(ctx)
+		if err != nil {
+			return check.Retrying(err)
+		}
+		check = check.WithNotReadyNodes(nodes, a.config.Clock.Now())
+	}
+	if check.NeedsPods {
+		seen, err := a.member.Nodes.Watch(ctx, check.DaemonSet)
+		if err != nil {
+			return check.Retrying(err)
+		}
+		check = check.WithPods(seen, a.config.Clock.Now())
+	}
+	if check.NeedsRefusal {
+		words, err := a.member.Nodes.Refusal(ctx, check.DaemonSet)
+		check = check.WithRefusal(words, err, a.config.Clock.Now())
+	}
+	return check
 }
 
 // forget ends the judging of one DaemonSet.

@@ -46,6 +46,8 @@ type Objects interface {
 type Nodes interface {
 	List(ctx context.Context) ([]*nodestate.Node, error)
 	Watch(ctx context.Context, ds *appsv1.DaemonSet) (nodestate.Snapshot, error)
+	NotReady(ctx context.Context) ([]*nodestate.Node, error)
+	Refusal(ctx context.Context, ds *appsv1.DaemonSet) (string, error)
 	Stop(daemonSet types.NamespacedName)
 }
 

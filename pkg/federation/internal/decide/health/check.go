@@ -33,6 +33,16 @@ type State struct {
 	// restartsBefore holds the restarts that pods had when the trial of generation began. It is nil outside a trial.
 	restartsBefore map[types.UID]int32
 	generation     int64
+	timeline       timeline
+	history        map[string]nodeHistory
+	refusal        refusal
+	// explained are totals that pods and nodes have borne out: those of a passed trial, or of no eligible node.
+	explained totals
+	// settled are the totals of the last check if they were complete, and settledAt its generation.
+	settled   totals
+	settledAt int64
+	// restarting keeps the pods watched, since one that crashes now and then is ready at most times.
+	restarting bool
 }
 
 // Check is a DaemonSet's verdict as far as it is known.
@@ -41,6 +51,10 @@ type Check struct {
 	Verdict Verdict
 	// NeedsPods is true if Verdict is provisional, and WithPods gives the real one.
 	NeedsPods bool
+	// NeedsNodes is true if the DaemonSet counts no node, and WithNotReadyNodes must say whether they are all down.
+	NeedsNodes bool
+	// NeedsRefusal is true if a pod is overdue, and WithRefusal must say why.
+	NeedsRefusal bool
 	// Replace lists the pods that the rollout's podOrder wants deleted now.
 	Replace   []*nodestate.Pod
 	DaemonSet *appsv1.DaemonSet
@@ -56,53 +70,90 @@ func FromStatus(previous State, object *kube.Object, policy Policy, now time.Tim
 	if !policy.OnTrial {
 		previous.restartsBefore = nil
 	}
-	ds, err := decodeEnough(object, policy)
+	ds, whole, err := decodeStatus(object)
 	if err != nil {
 		return Check{State: previous}.Retrying(err)
 	}
 	c := Check{State: previous, Verdict: judgeTotals(ds, policy), DaemonSet: ds, policy: policy}
+	c.chooseEvidence(known, now)
+	c.State.Watching = c.State.Watching || c.NeedsPods
+	c.State.settled, c.State.settledAt = totals{}, ds.Generation
+	if c.Verdict.Outcome == Passed {
+		c.State.settled = totalsOf(ds.Status)
+	}
+	if !whole && (c.NeedsPods || c.NeedsNodes) {
+		c.DaemonSet, err = kube.As[appsv1.DaemonSet](object)
+		if err != nil {
+			return Check{State: previous}.Retrying(err)
+		}
+	}
+	return c
+}
+
+// chooseEvidence decides what must be read besides the status.
+func (c *Check) chooseEvidence(known bool, now time.Time) {
+	ds, policy, state := c.DaemonSet, c.policy, &c.State
+	counts := totalsOf(ds.Status)
+	if observed(ds) && counts != state.explained {
+		state.explained = totals{}
+	}
+	unexplained := !state.explained.known
 	switch {
 	case !observed(ds):
-		c.State.watchAfter = time.Time{}
-	case policy.Prewarm:
-		// Progress counts pulled images here, of which the status says nothing.
+		state.watchAfter = time.Time{}
+	case policy.Prewarm, policy.OnTrial:
+		// The status measures progress in another way, and the higher of two measures would hide the other.
 		c.NeedsPods, c.Verdict.Progress = true, 0
-	case policy.OnTrial:
+	case policy.Probation && unexplained, state.restarting:
+		// No node dies or reboots without changing the totals.
 		c.NeedsPods = true
+	case c.Verdict.Outcome == NoEvidence && unexplained:
+		c.NeedsPods = state.Watching || counts.misplaced > 0
+		c.NeedsNodes = !c.NeedsPods
 	case c.Verdict.Outcome != Progressing:
-		c.State.Watching, c.State.watchAfter = false, time.Time{}
-	case c.State.Watching, policy.PodOrder != nil && !c.Verdict.NoOldPods:
+		c.stopWatching()
+	case state.Watching, policy.PodOrder != nil && !c.Verdict.NoOldPods:
+		c.NeedsPods = true
+	case state.settledAt == ds.Generation && counts.desired == state.settled.desired &&
+		counts.updated == state.settled.updated && counts.ready < state.settled.ready:
+		// A pod has turned unready by itself. If it crashed, it may be ready again within watchDelay.
 		c.NeedsPods = true
 	case !known && now.Sub(ds.CreationTimestamp.Time) > watchDelay:
 		// After a restart, a copy that had passed with a dead node must not read as Progressing meanwhile.
 		c.NeedsPods = true
 	default:
-		if c.State.watchAfter.IsZero() {
-			c.State.watchAfter = now.Add(watchDelay)
+		if state.watchAfter.IsZero() {
+			state.watchAfter = now.Add(watchDelay)
 		}
-		c.Verdict.recheckIn(c.State.watchAfter.Sub(now))
+		c.Verdict.recheckIn(state.watchAfter.Sub(now))
 		c.NeedsPods = c.Verdict.Recheck == 0
 	}
-	c.State.Watching = c.State.Watching || c.NeedsPods
+}
+
+func (c *Check) stopWatching() {
+	c.State.Watching, c.State.watchAfter, c.State.refusal = false, time.Time{}, refusal{}
+	if !c.policy.Probation {
+		c.State.timeline, c.State.history = timeline{}, nil
+	}
+}
+
+// WithNotReadyNodes tells a DaemonSet that is meant for no node from one whose nodes are tainted out of its totals.
+func (c Check) WithNotReadyNodes(nodes []*nodestate.Node, now time.Time) Check {
+	pairs := nodestate.Pair(c.DaemonSet, nodestate.Snapshot{Nodes: nodes}, now)
+	if slices.ContainsFunc(pairs, nodestate.NodePods.Wanted) {
+		c.NeedsPods, c.State.Watching = true, true
+	} else {
+		c.State.explained = totalsOf(c.DaemonSet.Status)
+	}
 	return c
 }
 
 // WithPods judges the DaemonSet node by node, and chooses the pods to replace if the policy allows that.
 func (c Check) WithPods(seen nodestate.Snapshot, now time.Time) Check {
-	seen.Pods, c.State.deleted = markDeleted(seen.Pods, c.State.deleted)
-	if c.State.generation != c.DaemonSet.Generation {
-		c.State.generation, c.State.restartsBefore = c.DaemonSet.Generation, nil
-	}
-	if c.policy.OnTrial && c.State.restartsBefore == nil {
-		c.State.restartsBefore = restartCounts(seen.Pods)
-	}
-	s := snapshot{
-		ds: c.DaemonSet, template: seen.Template, pairs: nodestate.Pair(c.DaemonSet, seen, now),
-		policy: c.policy, restartsBefore: c.State.restartsBefore, now: now,
-	}
+	s := c.remember(seen, now)
 	if c.policy.Prewarm {
 		c.Verdict = judgeWarm(s)
-		return c
+		return c.followRefusal(s)
 	}
 	if c.policy.PodOrder != nil {
 		order, err := podorder.Parse(c.policy.PodOrder)
@@ -118,7 +169,41 @@ func (c Check) WithPods(seen nodestate.Snapshot, now time.Time) Check {
 		c.Replace = step.Replace
 		c.Verdict.recheckIn(step.Recheck)
 	}
-	return c
+	c.conclude()
+	return c.followRefusal(s)
+}
+
+// remember adds what a member shows now to what is known from earlier looks, and returns both.
+func (c *Check) remember(seen nodestate.Snapshot, now time.Time) snapshot {
+	state := &c.State
+	seen.Pods, state.deleted = markDeleted(seen.Pods, state.deleted)
+	seen, state.timeline = state.timeline.correct(seen, now)
+	restart := state.generation != c.DaemonSet.Generation
+	if restart {
+		state.generation, state.restartsBefore, state.refusal = c.DaemonSet.Generation, nil, refusal{}
+	}
+	if c.policy.OnTrial && state.restartsBefore == nil {
+		state.restartsBefore, restart = restartCounts(seen.Pods), true
+	}
+	pairs := nodestate.Pair(c.DaemonSet, seen, now)
+	state.history = recall(state.history, pairs, restart, now)
+	return snapshot{
+		ds: c.DaemonSet, template: seen.Template, pairs: pairs, policy: c.policy,
+		restartsBefore: state.restartsBefore, history: state.history, now: now,
+	}
+}
+
+// conclude notes what the verdict means for the next check, and ends a watch that can tell no more than the totals.
+func (c *Check) conclude() {
+	outcome, state := c.Verdict.Outcome, &c.State
+	state.restarting, state.explained = c.Verdict.restarting, totals{}
+	if outcome == NoEvidence || (outcome == Passed && c.policy.OnTrial) {
+		state.explained = totalsOf(c.DaemonSet.Status)
+	}
+	agreed := outcome == NoEvidence || (outcome == Passed && complete(c.DaemonSet.Status))
+	if agreed && !c.policy.OnTrial && !c.policy.Probation && !state.restarting {
+		c.stopWatching()
+	}
 }
 
 // Replaced records the pods that were deleted, so that no budget is spent twice while the cache lags.

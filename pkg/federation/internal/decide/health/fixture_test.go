@@ -51,7 +51,10 @@ func crashing(h *host) {
 }
 
 func cannotPull(cause string) trait {
-	return func(h *host) { h.pod.Ready, h.pod.Fault, h.pod.Detail = false, nodestate.CannotPull, cause }
+	return func(h *host) {
+		h.pod.Ready, h.pod.Fault, h.pod.Detail = false, nodestate.CannotPull, cause
+		h.pod.Pull = nodestate.CauseOfPull(cause)
+	}
 }
 
 func restarted(times int32, last time.Duration) trait {

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -25,7 +26,9 @@ type snapshot struct {
 	order *podorder.Order
 	// restartsBefore holds the restarts that pods had when the trial began.
 	restartsBefore map[types.UID]int32
-	now            time.Time
+	// history is by node name.
+	history map[string]nodeHistory
+	now     time.Time
 }
 
 // judgement sorts the nodes of a snapshot.
@@ -35,6 +38,11 @@ type judgement struct {
 	verdict  Verdict
 
 	wanted, eligible, done, oldPods int
+	// progress counts the steps of the update on the nodes that were there when it began. A growing cluster
+	// would otherwise seem to advance while its update is stuck.
+	progress int
+	// suddenReboots counts the nodes that rebooted without notice.
+	suddenReboots int
 	// outdated nodes run an available old pod. lacking ones have no available pod, and no excuse.
 	outdated, lacking, excusedNodes []nodestate.NodePods
 	// findings are about lacking nodes, excusedFindings about excused ones.
@@ -50,28 +58,37 @@ func newJudgement(s snapshot) *judgement {
 func judge(s snapshot) Verdict {
 	j := newJudgement(s)
 	for _, pair := range s.pairs {
+		if pair.Wanted() && j.rebootedSuddenly(pair) {
+			j.suddenReboots++
+		}
+	}
+	for _, pair := range s.pairs {
 		j.sort(pair)
 	}
+	crashes := j.recentCrashes()
 	status := s.ds.Status
 	v := j.verdict
 	v.NoOldPods = j.oldPods == 0 && status.UpdatedNumberScheduled >= status.CurrentNumberScheduled
-	v.Progress = int(v.Updated) + j.done
+	v.Progress, v.restarting = j.progress, crashes != ""
 	allowed := scale(s.policy.MaxUnavailableNodes, j.wanted, false)
 	nothingElse := j.done+len(j.outdated) == 0 && len(j.lacking) == len(j.findings)
 	budgetHolders, budget := j.budgetHolders(), j.budget()
 
 	switch {
 	case len(j.findings) > allowed, nothingElse && len(j.findings) > 0:
-		return v.with(Failed, j.findings[0].reason, firstOf(j.findings[0].message, len(j.findings)))
+		found := j.mainFinding(allowed)
+		return v.with(Failed, found.reason, firstOf(found.message, len(j.findings)))
 	case nothingElse && len(j.excusedFindings) > 0:
 		// The first install of a CNI finds every node NotReady, and can still crash.
 		return v.with(Failed, j.excusedFindings[0].reason, firstOf(j.excusedFindings[0].message, len(j.excusedFindings)))
 	case !j.agreesWithTotals():
-		return v.with(Progressing, v1alpha1.ReasonProgressing, j.progressMessage())
+		return v.with(Progressing, v1alpha1.ReasonProgressing, fmt.Sprintf(
+			"%s; the DaemonSet's status counts %d nodes, %d updated and %d available",
+			j.progressMessage(), status.DesiredNumberScheduled, status.UpdatedNumberScheduled, status.NumberAvailable))
 	case nothingElse && len(j.excusedNodes) == 0:
 		return v.with(NoEvidence, v1alpha1.ReasonNoEligibleNodes, noEligibleNodes)
 	case nothingElse && !slices.ContainsFunc(j.excusedNodes, mayYetRun):
-		return v.with(NoEvidence, v1alpha1.ReasonNoEligibleNodes, "every node is NotReady: "+nodeNames(j.excusedNodes))
+		return v.with(Blocked, v1alpha1.ReasonAllNodesNotReady, "every node is NotReady: "+nodeNames(j.excusedNodes))
 	case len(j.outdated) > 0 && onDelete(s.ds) && s.order == nil:
 		return v.with(Blocked, v1alpha1.ReasonOldPods, oldPodsMessage(j.oldPods))
 	case len(j.outdated) > 0 && len(budgetHolders) >= budget:
@@ -80,6 +97,9 @@ func judge(s snapshot) Verdict {
 			phrase.Choose(len(budgetHolders), "excused node uses", "excused nodes use"), budget, nodeNames(budgetHolders), phrase.Choose(len(j.outdated), "old pod is", "old pods are")))
 	case len(j.outdated) == 0 && len(j.lacking) <= allowed && j.done > 0:
 		v.SteadySince = j.steadySince(allowed - len(j.lacking))
+		if crashes != "" && len(j.lacking) == 0 {
+			return v.with(Passed, v1alpha1.ReasonRestarting, crashes)
+		}
 		return v.with(Passed, "", j.passedMessage())
 	case len(j.outdated) == 0 && len(j.lacking) > 0:
 		return v.with(Progressing, v1alpha1.ReasonPodsUnavailable, j.progressMessage())
@@ -104,7 +124,13 @@ func (j *judgement) sort(pair nodestate.NodePods) {
 		j.eligible++
 	}
 	j.verdict.recheckIn(pair.AvailableIn)
-	found, faulty := j.faultyPod(pair)
+	found, faulty := j.fault(pair)
+	if pair.Current != nil && !j.joinedLater(pair.Node) {
+		j.progress++
+		if pair.Available && !faulty {
+			j.progress++
+		}
+	}
 	switch {
 	case pair.Done() && !faulty:
 		j.done++
@@ -119,8 +145,8 @@ func (j *judgement) sort(pair nodestate.NodePods) {
 		}
 	default:
 		j.lacking = append(j.lacking, pair)
-		if !faulty {
-			found, faulty = j.lostNode(pair)
+		if lost, ok := j.lostNode(pair); ok {
+			found, faulty = lost, true
 		}
 		if faulty {
 			j.findings = append(j.findings, found)
@@ -150,6 +176,10 @@ func (j *judgement) agreesWithTotals() bool {
 func (j *judgement) budgetHolders() []nodestate.NodePods {
 	var pairs []nodestate.NodePods
 	for _, pair := range j.excusedNodes {
+		// Kubernetes counts a node against maxSurge only while it keeps the old pod, which it does only if that is ready.
+		if old := pair.Old; j.maxSurge(j.eligible) > 0 && (pair.Current == nil || old == nil || !old.Ready || old.Terminating) {
+			continue
+		}
 		if pair.Down() && (!pair.Node.Ready || (pair.Current != nil && pair.Current.Fault != 0)) {
 			pairs = append(pairs, pair)
 		}
@@ -166,7 +196,16 @@ func (j *judgement) budget() int {
 	if rolling == nil {
 		return 1
 	}
-	return max(scale(rolling.MaxSurge, j.eligible, true), scale(rolling.MaxUnavailable, j.eligible, true), 1)
+	return cmp.Or(j.maxSurge(j.eligible), scale(rolling.MaxUnavailable, j.eligible, true), 1)
+}
+
+// maxSurge is on how many of the nodes Kubernetes starts a new pod beside the old one.
+func (s snapshot) maxSurge(nodes int) int {
+	rolling := s.ds.Spec.UpdateStrategy.RollingUpdate
+	if rolling == nil || onDelete(s.ds) {
+		return 0
+	}
+	return scale(rolling.MaxSurge, nodes, true)
 }
 
 func (j *judgement) progressMessage() string {

@@ -13,6 +13,11 @@ func oldPodsMessage(old int) string {
 	return fmt.Sprintf("%s of an older template; the update strategy is OnDelete, so delete them or set rollout.podOrder", phrase.Choose(old, "pod is", "pods are"))
 }
 
+// where starts a message about a node's current pod.
+func where(pair nodestate.NodePods) string {
+	return fmt.Sprintf("node %s, pod %s: ", pair.Node.Name, pair.Current.Name)
+}
+
 // nodeNames names the first few nodes.
 func nodeNames(pairs []nodestate.NodePods) string {
 	names := make([]string, len(pairs))

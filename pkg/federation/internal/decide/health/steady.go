@@ -1,8 +1,12 @@
 package health
 
 import (
+	"fmt"
 	"slices"
 	"time"
+
+	"daemonfleet.io/daemonfleet/internal/phrase"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/nodestate"
 )
 
 // steadySince returns when the working pods, but for the spare most recent,
@@ -18,8 +22,9 @@ func (j *judgement) steadySince(spare int) time.Time {
 			continue
 		}
 		pod, at := pair.Current, pair.Current.CrashedAt
-		// Turning ready is no news on a node that joined or was repaired, or no soak would end under an autoscaler.
-		late := pair.Node.Created.After(j.template.Arrived) || j.baseline.Has(pair.Node.Name)
+		// Turning ready is no news on a node that joined, rebooted or was repaired, or no soak would end under an autoscaler.
+		late := j.joinedLater(pair.Node) || j.baseline.Has(pair.Node.Name) ||
+			j.history[pair.Node.Name].incidents.reboots() > 0
 		if !late && pod.Since.After(at) {
 			at = pod.Since
 		}
@@ -31,4 +36,28 @@ func (j *judgement) steadySince(spare int) time.Time {
 	slices.SortFunc(times, time.Time.Compare)
 	// As in judge, tolerance does not cover every node.
 	return times[max(len(times)-1-spare, 0)]
+}
+
+// recentCrashes describes the current pods that have not run stably since they crashed, and is empty if there are none.
+func (j *judgement) recentCrashes() string {
+	var worst nodestate.NodePods
+	var count int
+	for _, pair := range j.pairs {
+		pod := pair.Current
+		if pod == nil || !pair.Wanted() || pod.CrashedAt.IsZero() {
+			continue
+		}
+		if left := pod.CrashedAt.Add(nodestate.StableRun).Sub(j.now); left > 0 {
+			j.verdict.recheckIn(left)
+			count++
+			if count == 1 || pod.Restarts > worst.Current.Restarts {
+				worst = pair
+			}
+		}
+	}
+	if count == 0 {
+		return ""
+	}
+	restarts := phrase.Count(int(worst.Current.Restarts), "restart")
+	return firstOf(fmt.Sprintf("%s%s; %s", where(worst), restarts, worst.Current.LastCrash), count)
 }

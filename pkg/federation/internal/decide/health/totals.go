@@ -10,13 +10,26 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 )
 
-// decodeEnough leaves out the spec where the status alone gives the verdict, as it does for most events.
-func decodeEnough(object *kube.Object, policy Policy) (*appsv1.DaemonSet, error) {
-	ds := &appsv1.DaemonSet{ObjectMeta: object.ObjectMeta}
-	if kjson.Unmarshal(object.Field("status"), &ds.Status) == nil && (!observed(ds) || (complete(ds.Status) && !policy.OnTrial)) {
-		return ds, nil
+// totals are the counts in a DaemonSet's status. The zero value stands for none.
+type totals struct {
+	known                                         bool
+	desired, updated, ready, available, misplaced int32
+}
+
+func totalsOf(s appsv1.DaemonSetStatus) totals {
+	return totals{
+		true, s.DesiredNumberScheduled, s.UpdatedNumberScheduled, s.NumberReady, s.NumberAvailable, s.NumberMisscheduled,
 	}
-	return kube.As[appsv1.DaemonSet](object)
+}
+
+// decodeStatus leaves out the spec if the status alone may give the verdict, as it does for most events.
+func decodeStatus(object *kube.Object) (ds *appsv1.DaemonSet, whole bool, err error) {
+	ds = &appsv1.DaemonSet{ObjectMeta: object.ObjectMeta}
+	if kjson.Unmarshal(object.Field("status"), &ds.Status) == nil && (!observed(ds) || complete(ds.Status)) {
+		return ds, false, nil
+	}
+	ds, err = kube.As[appsv1.DaemonSet](object)
+	return ds, true, err
 }
 
 // observed reports whether the status is about the present spec.

@@ -46,9 +46,9 @@ type Outcome int
 const (
 	Progressing Outcome = iota
 	Passed
-	// NoEvidence means that no node can run the template.
+	// NoEvidence means that the template is meant for no node.
 	NoEvidence
-	// Blocked means that old pods stay for a reason that is not the template's fault.
+	// Blocked means that old pods stay, or no pod can run, for a reason that is not the template's fault.
 	Blocked
 	Failed
 )
@@ -68,10 +68,12 @@ type Verdict struct {
 	NoOldPods bool
 	// Progress rises when the cluster makes progress.
 	Progress int
-	// SteadySince is when the pods last crashed or turned ready, by their nodes' clocks. It is set on passing a trial.
+	// SteadySince is when the pods last crashed or turned ready, by the controller's clock. It is set on passing a trial.
 	SteadySince time.Time
 	// Recheck is when to ask again even without an event, or zero.
 	Recheck time.Duration
+	// restarting is true while a pod has not run stably since it crashed.
+	restarting bool
 }
 
 // Cause returns the reason and the message.
@@ -107,7 +109,10 @@ func Combine(verdicts []Verdict) Verdict {
 	}
 	all := verdicts[0]
 	for _, v := range verdicts[1:] {
-		if slices.Index(bySeverity, v.Outcome) > slices.Index(bySeverity, all.Outcome) {
+		worse := slices.Index(bySeverity, v.Outcome) > slices.Index(bySeverity, all.Outcome)
+		// Lost nodes can undo a rollout that has completed, so no other failure may hide them.
+		tellsMore := v.Reason == v1alpha1.ReasonNodesLost || (all.Reason == "" && v.Reason != "")
+		if worse || (v.Outcome == all.Outcome && tellsMore) {
 			all = all.with(v.Outcome, v.Reason, v.Message)
 		}
 		all.Desired, all.Updated, all.Ready = all.Desired+v.Desired, all.Updated+v.Updated, all.Ready+v.Ready

@@ -2,6 +2,7 @@ package health
 
 import (
 	"fmt"
+	"slices"
 
 	"daemonfleet.io/daemonfleet/internal/holdpod"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
@@ -21,7 +22,9 @@ func judgeWarm(s snapshot) Verdict {
 		}
 		j.eligible++
 		have, failure := j.images(pair)
-		pulled += have
+		if !j.joinedLater(pair.Node) {
+			pulled += have
+		}
 		switch pod := pair.Current; {
 		case pod != nil && have > 0 && have == len(pod.Images):
 			j.done++
@@ -41,7 +44,11 @@ func judgeWarm(s snapshot) Verdict {
 	case len(j.findings) > allowed, len(j.findings) > 0 && j.done+len(pulling) == 0:
 		return v.with(Failed, v1alpha1.ReasonPrewarmFailed, firstOf(j.findings[0].message, len(j.findings)))
 	case len(pulling) > 0:
-		return v.with(Progressing, v1alpha1.ReasonProgressing, message+"; waiting for "+nodeNames(pulling))
+		message += "; waiting for " + nodeNames(pulling)
+		if i := slices.IndexFunc(pulling, cannotPullYet); i >= 0 {
+			message += "; " + pulling[i].Describe()
+		}
+		return v.with(Progressing, v1alpha1.ReasonProgressing, message)
 	case int(s.ds.Status.DesiredNumberScheduled) > j.eligible:
 		return v.with(Progressing, v1alpha1.ReasonProgressing, message)
 	case len(full) > 0 && j.done == 0:
@@ -50,6 +57,10 @@ func judgeWarm(s snapshot) Verdict {
 		message += "; no room for the pod on " + nodeNames(full)
 	}
 	return v.with(Passed, "", message)
+}
+
+func cannotPullYet(pair nodestate.NodePods) bool {
+	return pair.Current != nil && pair.Current.Fault == nodestate.CannotPull
 }
 
 // images counts the images that a node has, and describes the first that it cannot get.
@@ -63,8 +74,14 @@ func (j *judgement) images(pair nodestate.NodePods) (have int, failure string) {
 		case image.State == holdpod.Pulled:
 			have++
 		// A pod that the kubelet turned away never tried the image, and is made again.
-		case image.State == holdpod.Failed && failure == "" && (pod.Fault != 0 || pod.Started) && j.pullHasFailed(pod, image.Message):
-			failure = fmt.Sprintf("node %s, pod %s: image %s: %s", pair.Node.Name, pod.Name, image.Image, image.Message)
+		case image.State == holdpod.Failed && failure == "" && (pod.Fault != 0 || pod.Started):
+			cause := nodestate.CauseOfPull(image.Message)
+			if cause == nodestate.CauseUnstated {
+				cause = pod.Pull
+			}
+			if j.pullHasFailed(pod, cause) {
+				failure = fmt.Sprintf("%simage %s: %s", where(pair), image.Image, nodestate.Abridge(image.Message))
+			}
 		}
 	}
 	return have, failure

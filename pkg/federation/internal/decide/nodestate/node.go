@@ -3,6 +3,7 @@ package nodestate
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,8 +22,12 @@ type Node struct {
 	Silent bool
 	// Since is when the Ready condition last changed.
 	Since time.Time
-	// Leaving is true of a node that is cordoned, or about to be deleted.
+	// Leaving is true of a node that is cordoned, shutting down, or about to be deleted.
 	Leaving bool
+	// ShuttingDown is true while the kubelet reports a graceful shutdown.
+	ShuttingDown bool
+	// BootID changes with every boot.
+	BootID string
 }
 
 // leavingTaints are put on a node by whatever is about to remove it.
@@ -41,6 +46,9 @@ func KeepNode(o *kube.Object) (*Node, bool) {
 		Spec   corev1.NodeSpec `json:"spec"`
 		Status struct {
 			Conditions []corev1.NodeCondition `json:"conditions"`
+			NodeInfo   struct {
+				BootID string `json:"bootID"`
+			} `json:"nodeInfo"`
 		} `json:"status"`
 	}](o)
 	if err != nil {
@@ -51,6 +59,7 @@ func KeepNode(o *kube.Object) (*Node, bool) {
 		Labels:  o.Labels,
 		Created: o.CreationTimestamp.Time,
 		Silent:  true,
+		BootID:  parts.Status.NodeInfo.BootID,
 		Since:   o.CreationTimestamp.Time,
 		Leaving: parts.Spec.Unschedulable || o.DeletionTimestamp != nil,
 	}
@@ -64,6 +73,9 @@ func KeepNode(o *kube.Object) (*Node, bool) {
 			continue
 		}
 		n.Ready, n.Silent = c.Status == corev1.ConditionTrue, c.Status == corev1.ConditionUnknown
+		// The kubelet has one reason for all its troubles, and lists them in the message.
+		n.ShuttingDown = !n.Ready && strings.Contains(c.Message, "node is shutting down")
+		n.Leaving = n.Leaving || n.ShuttingDown
 		if !c.LastTransitionTime.IsZero() {
 			n.Since = c.LastTransitionTime.Time
 		}
@@ -77,6 +89,7 @@ func (n *Node) Same(other *Node) bool {
 		return n == other
 	}
 	return n.Ready == other.Ready && n.Silent == other.Silent && n.Leaving == other.Leaving &&
+		n.ShuttingDown == other.ShuttingDown && n.BootID == other.BootID &&
 		n.Since.Equal(other.Since) && n.Created.Equal(other.Created) &&
 		slices.Equal(n.Taints, other.Taints) && maps.Equal(n.Labels, other.Labels)
 }

@@ -25,18 +25,24 @@ type Pod struct {
 	Unschedulable bool
 	// Started is true once a container of the pod has run.
 	Started bool
-	Ready   bool
+	// Began is when the last of its containers first started, as long as the status tells.
+	Began time.Time
+	Ready bool
 	// Since is when Ready last changed.
 	Since time.Time
 
 	// Fault is what is wrong with the pod right now.
 	Fault Fault
+	// Pull is the cause of the fault CannotPull.
+	Pull PullCause
 	// Detail says why the pod is not ready, in the member's words where it has any.
 	Detail string
-	// Restarts counts the restarts of all containers. LastCrash and CrashedAt describe the latest.
+	// Restarts counts the restarts of the container that has the most. LastCrash and CrashedAt describe the latest crash.
 	Restarts  int32
 	LastCrash string
 	CrashedAt time.Time
+	// InterruptedRun is the number, from 1, of the latest run of a container if a reboot ended it, and otherwise 0.
+	InterruptedRun int32
 
 	// Images is set for hold pods only.
 	Images []holdpod.Result
@@ -83,6 +89,9 @@ func reducePod(pod *corev1.Pod) *Pod {
 		case c.Type == corev1.PodReady:
 			p.Ready = c.Status == corev1.ConditionTrue
 			p.Started = p.Ready
+			if c.Reason == "ReadinessGatesNotReady" {
+				p.Detail = explain(c.Reason, c.Message)
+			}
 			if !c.LastTransitionTime.IsZero() {
 				p.Since = c.LastTransitionTime.Time
 			}
@@ -90,14 +99,16 @@ func reducePod(pod *corev1.Pod) *Pod {
 			p.Unschedulable, p.Detail = true, explain(c.Reason, c.Message)
 		}
 	}
-	if pod.Status.Phase == corev1.PodFailed {
-		p.Detail = explain(pod.Status.Reason, pod.Status.Message)
-	}
 	for _, s := range pod.Status.InitContainerStatuses {
 		p.noteContainer(s, !p.Ready && !succeeded(s.State.Terminated))
 	}
 	for _, s := range pod.Status.ContainerStatuses {
 		p.noteContainer(s, true)
+	}
+	if pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded {
+		// The kubelet ended the containers, for an eviction or a shutdown, and Kubernetes makes another pod.
+		p.Ready, p.Fault, p.CrashedAt = false, 0, time.Time{}
+		p.Detail = explain(pod.Status.Reason, pod.Status.Message)
 	}
 	return p
 }
