@@ -7,15 +7,19 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/clusters"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/nodestate"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/placement"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/nodes"
 )
 
@@ -40,7 +44,7 @@ type CoverageGap struct {
 	Node string `json:"node"`
 	Pod  string `json:"pod,omitempty"`
 	// Reason is NoCopy, NotSelected, Tainted, NodeNotReady, NoPod, OldPod,
-	// CrashLooping, ImagePullFailed, PodNotReady or OldRevision.
+	// CrashLooping, ImagePullFailed, PodNotReady, PodsRefused, OldRevision or Edited.
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
 }
@@ -89,6 +93,11 @@ func (c *ClusterCoverage) survey(ctx context.Context, p *v1alpha1.Propagation, m
 	if rollout := p.Status.Rollout; rollout != nil && rollout.Phase == v1alpha1.PhaseRolledBack {
 		intended = rollout.LastGoodRevision
 	}
+	edited, err := copyIsEdited(ctx, p, member, ds)
+	if err != nil {
+		return err
+	}
+	refusal := sync.OnceValues(func() (string, error) { return nodes.Refusal(ctx, member.Client, ds) })
 	c.Nodes = len(pairs)
 	for _, pair := range pairs {
 		gap := CoverageGap{Node: pair.Node.Name}
@@ -97,8 +106,13 @@ func (c *ClusterCoverage) survey(ctx context.Context, p *v1alpha1.Propagation, m
 			gap.Reason, gap.Message = "NoCopy", cmp.Or(reported.Message, "the cluster has no copy")
 		case !pair.Done():
 			gap.Reason, gap.Message = explainGap(&ds.Spec.Template.Spec, pair)
+			if awaitsPod(ds, pair) {
+				gap.addRefusal(refusal())
+			}
 		case reported.Revision != "" && intended != "" && reported.Revision != intended:
 			gap.Reason, gap.Message = "OldRevision", fmt.Sprintf("the cluster holds revision %s, not %s", reported.Revision, intended)
+		case edited:
+			gap.Reason, gap.Message = "Edited", "the copy was edited in the cluster, and is not what was delivered"
 		default:
 			c.Covered++
 			continue
@@ -109,6 +123,41 @@ func (c *ClusterCoverage) survey(ctx context.Context, p *v1alpha1.Propagation, m
 		c.Gaps = append(c.Gaps, gap)
 	}
 	return nil
+}
+
+// copyIsEdited is true of a copy whose drift stands, as under a pause. Its pods follow the edit, and so look current.
+func copyIsEdited(
+	ctx context.Context, p *v1alpha1.Propagation, member *clusters.Member, ds *appsv1.DaemonSet,
+) (bool, error) {
+	if ds == nil {
+		return false, nil
+	}
+	policy, err := plan.NewPolicy(p.Spec)
+	if err != nil {
+		return false, err
+	}
+	// The typed copy lacks the fields that this build does not know, which its record covers.
+	live, err := member.Client.Get(ctx, kube.DaemonSets, ds.Namespace, ds.Name)
+	if err != nil {
+		return false, err
+	}
+	return policy.Edited(live)
+}
+
+// awaitsPod reports whether the next step on a node is that Kubernetes creates a pod.
+func awaitsPod(ds *appsv1.DaemonSet, pair nodestate.NodePods) bool {
+	rolling := ds.Spec.UpdateStrategy.RollingUpdate
+	surges := rolling != nil && rolling.MaxSurge != nil && strings.TrimSuffix(rolling.MaxSurge.String(), "%") != "0"
+	return pair.Fit == nodestate.Eligible && pair.Node.Ready && pair.Current == nil && (pair.Old == nil || surges)
+}
+
+func (g *CoverageGap) addRefusal(words string, err error) {
+	switch {
+	case err != nil:
+		g.Message += "; " + err.Error()
+	case words != "":
+		g.Reason, g.Message = v1alpha1.ReasonPodsRefused, words
+	}
 }
 
 func explainGap(spec *corev1.PodSpec, pair nodestate.NodePods) (reason, message string) {

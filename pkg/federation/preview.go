@@ -38,6 +38,8 @@ type ClusterPreview struct {
 	PodRestarts int32
 	// Reason and Message say why the cluster would not take it.
 	Reason, Message string
+	// Warning says why the cluster, though it would take the DaemonSet, may not create its pods.
+	Warning string
 	// Err says why the cluster could not be asked.
 	Err error
 }
@@ -95,6 +97,7 @@ func Preview(ctx context.Context, host *kube.Client, members []*clusters.Member,
 		group.Go(func() error {
 			result, err := in(m)
 			previews[i] = ClusterPreview{Cluster: m.Name, PodRestarts: result.PodRestarts, Reason: result.Cause.Reason, Message: result.Cause.Message, Err: err}
+			previews[i].Warning = result.Warning
 			for _, c := range result.Changes {
 				previews[i].Changes = append(previews[i].Changes, Change{c.Ref.Kind, c.Ref.Namespace, c.Ref.Name, c.Before, c.After})
 			}

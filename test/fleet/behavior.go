@@ -25,21 +25,34 @@ type Behavior struct {
 	NeverReady bool
 	// Stop is how long the container takes to end once its pod is deleted.
 	Stop time.Duration
+	// KillNode stops the node as [Pool.Kill] does, KillNodeAfter after the container has become ready.
+	KillNode      bool
+	KillNodeAfter time.Duration
 }
 
-var behaviorWord = regexp.MustCompile(`\b(?:(slow|crash-after|ready-after|stop-after)-(\d+m?s)|(crash|missing|unready|nostart))\b`)
+// rateLimitError is containerd's message for an image and a digest. The cause comes after some 300 bytes.
+const rateLimitError = "rpc error: code = Unknown desc = failed to pull and unpack image %q: failed to copy: " +
+	"httpReadSeeker: failed open: unexpected status code " +
+	"https://registry.example.com/v2/observability/node-agent/manifests/sha256:%064x: " +
+	"429 Too Many Requests - Server message: toomanyrequests: You have reached your pull rate limit. " +
+	"You may increase the limit by authenticating and upgrading: https://www.example.com/increase-rate-limit"
+
+var behaviorWord = regexp.MustCompile(`\b(?:(slow|crash-after|ready-after|stop-after|kill-node-after)-(\d+m?s)|` +
+	`(crash|missing|unready|nostart|ratelimited))\b`)
 
 // BehaviorOf reads a behavior from words in the last part of an image's name or
 // in its tag, as in example.com/agent:2-crash.
 //
 //	slow-2s         the pull takes that long
 //	missing         the pull fails
+//	ratelimited     the registry answers the pull with 429
 //	nostart         pulled, but the container cannot be created
 //	crash           exits at once, again and again
 //	crash-after-3s  is ready, then exits, again and again
 //	ready-after-1s  takes that long to become ready
 //	unready         runs and never becomes ready
 //	stop-after-1s   takes that long to end
+//	kill-node-after-1s  is ready, then takes its node down
 func BehaviorOf(image string) Behavior {
 	var b Behavior
 	for _, match := range behaviorWord.FindAllStringSubmatch(path.Base(image), -1) {
@@ -49,6 +62,10 @@ func BehaviorOf(image string) Behavior {
 			b.Pull = duration
 		case "missing":
 			b.PullError = fmt.Sprintf("rpc error: code = NotFound desc = failed to pull and unpack image %[1]q: failed to resolve reference %[1]q: %[1]s: not found", image)
+		case "ratelimited":
+			b.PullError = fmt.Sprintf(rateLimitError, image, 0)
+		case "kill-node-after":
+			b.KillNode, b.KillNodeAfter = true, duration
 		case "nostart":
 			b.StartError = "failed to create containerd container: no users found"
 		case "crash", "crash-after":

@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,6 +24,8 @@ import (
 const (
 	kubeletWorkers = 8
 	kubeletRetry   = 250 * time.Millisecond
+	// nodeKeyPrefix marks a node's key in the queue of pods. No namespace can have this name.
+	nodeKeyPrefix = "Node/"
 )
 
 // kubelets plays every simulated node of a cluster from one watch of its pods.
@@ -42,6 +45,10 @@ type simulatedNode struct {
 	pool          *Pool
 	down, deleted bool
 	images        map[string]bool
+	shuttingDown  bool
+	// unknownAt is set while the kubelet has stopped and the node controller has yet to notice.
+	unknownAt time.Time
+	booted    time.Time
 }
 
 func startKubelets(c *Cluster) *kubelets {
@@ -88,6 +95,9 @@ func (k *kubelets) work(ctx context.Context) {
 		if shutdown {
 			return
 		}
+		if node, ok := strings.CutPrefix(key, nodeKeyPrefix); ok && k.noticeSilence(ctx, node) != nil {
+			k.queue.AddAfter(key, kubeletRetry)
+		}
 		if pod, exists, _ := k.pods.GetByKey(key); exists {
 			next, err := k.sync(ctx, pod.(*corev1.Pod))
 			if err != nil && !apierrors.IsNotFound(err) {
@@ -128,6 +138,10 @@ func (k *kubelets) sync(ctx context.Context, pod *corev1.Pod) (time.Time, error)
 			setPodCondition(&status, corev1.PodReady, false, "", "", now)
 		}
 		return time.Time{}, k.report(ctx, pod, status)
+	case node.shuttingDown && pod.DeletionTimestamp == nil:
+		return time.Time{}, k.report(ctx, pod, shutDownStatus(pod, now))
+	case !node.unknownAt.IsZero() && !node.shuttingDown:
+		return time.Time{}, nil
 	case pod.DeletionTimestamp != nil:
 		if stopped := stopTime(pod, run); now.Before(stopped) {
 			return stopped, nil
@@ -143,12 +157,28 @@ func (k *kubelets) sync(ctx context.Context, pod *corev1.Pod) (time.Time, error)
 			return time.Time{}, err
 		}
 	}
+	if run.started.Before(node.booted) {
+		run = run.rebooted(pod, node.booted)
+		k.mu.Lock()
+		k.runs[pod.UID] = run
+		k.mu.Unlock()
+	}
 	status, next := run.status(pod, time.Now())
 	if run.blocked() {
 		next = now.Add(2 * kubeletRetry)
 	}
 	k.recordImages(pod.Spec.NodeName, status)
-	return next, k.report(ctx, pod, status)
+	if err := k.report(ctx, pod, status); err != nil {
+		return next, err
+	}
+	switch kill := run.killsNodeAt(status); {
+	case kill.IsZero():
+	case !time.Now().Before(kill):
+		return time.Time{}, node.pool.Kill(pod.Spec.NodeName)
+	case next.IsZero() || kill.Before(next):
+		next = kill
+	}
+	return next, nil
 }
 
 func (r *podRun) blocked() bool { return r.unmounted || len(r.configErrors) > 0 }
@@ -175,6 +205,7 @@ func (k *kubelets) admit(ctx context.Context, pod *corev1.Pod, pool *Pool) (*pod
 	run.started = time.Now()
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	run.timings = pool.timings
 	k.runs[pod.UID] = run
 	return run, nil
 }

@@ -15,27 +15,20 @@ import (
 // condition and taints that the node controller would give it. Its pods turn
 // unready, and neither start nor finish terminating.
 func (p *Pool) SetReady(ctx context.Context, ready bool, names ...string) error {
-	nodes := p.kubelets.client.CoreV1().Nodes()
 	for _, name := range names {
-		err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
-			node, err := nodes.Get(ctx, name, metav1.GetOptions{})
-			if err != nil {
-				return err
-			}
-			node.Status.Conditions = readyCondition(ready, time.Now())
-			_, err = nodes.UpdateStatus(ctx, node, metav1.UpdateOptions{})
-			return err
+		err := p.editStatus(ctx, name, func(status *corev1.NodeStatus) {
+			status.Conditions = readyCondition(ready, time.Now())
 		})
 		if err != nil {
 			return err
 		}
-		if err := p.change(name, func(node *simulatedNode) { node.down = !ready }); err != nil {
-			return err
-		}
-		err = p.Edit(ctx, name, func(node *corev1.Node) {
-			setTaint(node, corev1.TaintNodeUnreachable, !ready, corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute)
+		err = p.change(name, func(node *simulatedNode) {
+			node.down, node.shuttingDown, node.unknownAt = !ready, false, time.Time{}
 		})
 		if err != nil {
+			return err
+		}
+		if err := p.setOutageTaints(ctx, name, !ready); err != nil {
 			return err
 		}
 	}

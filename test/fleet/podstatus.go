@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -10,12 +11,11 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// A kubelet waits ten seconds before a restart and doubles that up to five
-// minutes. Simulated ones keep the shape and shorten the times.
 const (
 	firstRestartDelay = 300 * time.Millisecond
-	maxRestartDelay   = 20 * time.Second
 	pullBackOffAfter  = time.Second
+	// stableRun is how long a container must run for the kubelet to forget its back-off.
+	stableRun = 10 * time.Minute
 )
 
 // podRun is everything that decides a pod's status, given a time.
@@ -27,6 +27,10 @@ type podRun struct {
 	configErrors map[string]string
 	// unmounted is set while the source of a volume is missing.
 	unmounted bool
+	// timings are QuickTimings if zero.
+	timings Timings
+	// interrupted holds, by container, its status when the node had just rebooted.
+	interrupted map[string]corev1.ContainerStatus
 }
 
 // instant is a time that remembers the nearest later one it was compared with,
@@ -76,7 +80,7 @@ func (r *podRun) status(pod *corev1.Pod, now time.Time) (corev1.PodStatus, time.
 	status.Phase = corev1.PodRunning
 	for _, c := range pod.Spec.Containers {
 		s, began := r.container(pod, c, start, waiting, at)
-		if began.IsZero() {
+		if began.IsZero() && s.ContainerID == "" {
 			status.Phase = corev1.PodPending
 		}
 		if !s.Ready {
@@ -120,6 +124,13 @@ func (r *podRun) container(pod *corev1.Pod, c corev1.Container, start time.Time,
 		s.State.Waiting = &corev1.ContainerStateWaiting{Reason: reason, Message: message}
 	}
 	pulled := start.Add(b.Pull)
+	if last, ok := r.interrupted[c.Name]; ok {
+		pulled = later(start, r.started.Add(bootPause))
+		if start.IsZero() || at.before(pulled) {
+			return last, time.Time{}
+		}
+		s.RestartCount, s.LastTerminationState = last.RestartCount+1, last.State
+	}
 	switch {
 	case start.IsZero() || at.before(pulled):
 		wait(waiting, "")
@@ -137,7 +148,13 @@ func (r *podRun) container(pod *corev1.Pod, c corev1.Container, start time.Time,
 	}
 
 	s.ImageID = fmt.Sprintf("%s@sha256:%064x", c.Image, 0)
-	for run, delay := pulled, firstRestartDelay; ; delay = min(2*delay, maxRestartDelay) {
+	timings := cmp.Or(r.timings, QuickTimings)
+	for run, delay := pulled, timings.FirstRestart; ; delay = timings.nextRestart(delay) {
+		if b.CrashAfter >= stableRun {
+			delay = timings.FirstRestart
+		}
+		// Even a restart without back-off takes the kubelet a moment.
+		pause := max(delay, firstRestartDelay)
 		s.ContainerID = fmt.Sprintf("simulated://%s-%s-%d", pod.UID, c.Name, s.RestartCount)
 		crashed := run.Add(b.CrashAfter)
 		if !b.Crash || at.before(crashed) {
@@ -145,15 +162,28 @@ func (r *podRun) container(pod *corev1.Pod, c corev1.Container, start time.Time,
 			s.Started, s.Ready = ptr.To(true), !b.NeverReady && !at.before(run.Add(b.ReadyAfter))
 			return s, pulled
 		}
-		s.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{
+		ended := &corev1.ContainerStateTerminated{
 			ExitCode: 1, Reason: "Error", StartedAt: stamp(run), FinishedAt: stamp(crashed), ContainerID: s.ContainerID,
 		}
-		if run = crashed.Add(delay); at.before(run) {
+		run = crashed.Add(pause)
+		if delay == 0 && at.before(run) {
+			s.State.Terminated = ended
+			return s, pulled
+		}
+		s.LastTerminationState.Terminated = ended
+		if at.before(run) {
 			wait("CrashLoopBackOff", fmt.Sprintf("back-off %s restarting failed container=%s pod=%s_%s(%s)", delay, c.Name, pod.Name, pod.Namespace, pod.UID))
 			return s, pulled
 		}
 		s.RestartCount++
 	}
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
 }
 
 func setPodCondition(status *corev1.PodStatus, kind corev1.PodConditionType, holds bool, reason, message string, now time.Time) {

@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -27,6 +28,7 @@ type Pool struct {
 	names    []string
 	added    int
 	hook     Hook
+	timings  Timings
 	pulls    map[string]int
 }
 
@@ -42,7 +44,7 @@ func (c *Cluster) NewPool(name string) *Pool {
 	if c.kubelets == nil {
 		c.kubelets = startKubelets(c)
 	}
-	return &Pool{Name: name, cluster: c, kubelets: c.kubelets, pulls: map[string]int{}}
+	return &Pool{Name: name, cluster: c, kubelets: c.kubelets, timings: QuickTimings, pulls: map[string]int{}}
 }
 
 // Add registers count ready Linux nodes with room to spare, and returns their
@@ -90,6 +92,7 @@ func (p *Pool) register(edits []func(*corev1.Node)) *corev1.Node {
 	}
 	node.Status.Capacity = node.Status.Allocatable
 	node.Status.NodeInfo.OperatingSystem = node.Labels[corev1.LabelOSStable]
+	node.Status.NodeInfo.BootID = string(uuid.NewUUID())
 	p.names = append(p.names, node.Name)
 	p.kubelets.nodes[node.Name] = &simulatedNode{pool: p, images: map[string]bool{}}
 	return node
@@ -158,7 +161,7 @@ func (p *Pool) SetBehavior(pod *corev1.Pod, b Behavior) error {
 	if old == nil {
 		return fmt.Errorf("pod %s has not started in cluster %s", pod.Name, p.cluster.Name)
 	}
-	run := &podRun{started: time.Now(), ip: old.ip, behaviors: map[string]Behavior{}}
+	run := &podRun{started: time.Now(), ip: old.ip, timings: p.timings, behaviors: map[string]Behavior{}}
 	for _, c := range pod.Spec.Containers {
 		run.behaviors[c.Name] = b
 	}

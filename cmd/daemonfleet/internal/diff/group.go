@@ -33,6 +33,7 @@ type group struct {
 	PodRestarts int32  `json:"podRestarts"`
 	Reason      string `json:"reason,omitempty"`
 	Message     string `json:"message,omitempty"`
+	Warning     string `json:"warning,omitempty"`
 	Error       string `json:"error,omitempty"`
 }
 
@@ -82,11 +83,11 @@ func groupPreviews(previews []federation.ClusterPreview) []group {
 	groups := []group{}
 	index := map[string]int{}
 	for _, preview := range previews {
-		g := group{Reason: preview.Reason, Message: preview.Message}
+		g := group{Reason: preview.Reason, Message: preview.Message, Warning: preview.Warning}
 		if preview.Err != nil {
 			g.Error = preview.Err.Error()
 		}
-		key := fmt.Sprintf("%q %q %q", g.Reason, g.Message, g.Error)
+		key := fmt.Sprintf("%q %q %q %q", g.Reason, g.Message, g.Warning, g.Error)
 		for _, c := range preview.Changes {
 			described, edits := describe(c)
 			g.Changes = append(g.Changes, described)

@@ -22,6 +22,9 @@ func printReports(env *cli.Env, reports []report) {
 		}
 		for _, g := range r.Groups {
 			env.Printf("=== %s: %s", names(g.Clusters), cli.Line(g.outcome()))
+			if g.Warning != "" {
+				env.Printf("warning: %s", cli.Line(g.Warning))
+			}
 			for _, c := range g.Changes {
 				env.Printf("%s %s", c.Action, hostplan.Title(c.Kind, c.Namespace, c.Name))
 				if c.Action == actionRemove {

@@ -14,7 +14,7 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/nodestate"
 )
 
-var errNoRightToEvents = errors.New("the member's role may not list the events that would say why; join the cluster again")
+var errNoRightToEvents = errors.New("the member's role may not list events, which say why; join the cluster again")
 
 // Refusal returns why the member last refused to create a pod of a DaemonSet, or nothing. Kubernetes
 // records that only in events.

@@ -42,6 +42,8 @@ type Result struct {
 	Changes     []Change
 	PodRestarts int32
 	Cause       cause.Cause
+	// Warning says why the pods may not be created.
+	Warning string
 }
 
 // Change holds one object as YAML, before and after.
@@ -120,6 +122,7 @@ func (j *Job) try(ctx context.Context, writer apply.Writer, in plan.Input) (Resu
 		return Result{}, err
 	}
 	result := Result{Cause: p.Cause}
+	replies := map[dependency.Ref]*kube.Object{}
 	for _, step := range p.Steps {
 		if step.Op == plan.Mark {
 			continue
@@ -132,6 +135,7 @@ func (j *Job) try(ctx context.Context, writer apply.Writer, in plan.Input) (Resu
 		}
 		result.Cause = cmp.Or(result.Cause, cause.Of(err))
 		if reply != nil {
+			replies[step.Ref] = reply
 			if step.Body, err = reply.Fields(); err != nil {
 				return Result{}, err
 			}
@@ -145,6 +149,14 @@ func (j *Job) try(ctx context.Context, writer apply.Writer, in plan.Input) (Resu
 			if err := result.add(plan.Step{Ref: ref, Live: live}, in.Policy); err != nil {
 				return Result{}, err
 			}
+		}
+	}
+	for _, ds := range in.Bundle.DaemonSets {
+		if !result.Cause.None() {
+			break
+		}
+		if err := result.warnOfPods(ctx, writer.Client, in.Live[ds.Ref], replies[ds.Ref]); err != nil {
+			return Result{}, err
 		}
 	}
 	return result, nil

@@ -178,7 +178,8 @@ func (j *judgement) unsteadyPod(pair nodestate.NodePods) (finding, bool) {
 }
 
 func (j *judgement) pullHasFailed(pod *nodestate.Pod, cause nodestate.PullCause) bool {
-	if cause == nodestate.RateLimited || cause == nodestate.ImageUnusable {
+	// A cause that a back-off leaves unstated shows again at the kubelet's next attempt.
+	if cause != nodestate.RegistryFailing {
 		return cause == nodestate.ImageUnusable
 	}
 	left := pod.Created.Add(failingRegistryGrace).Sub(j.now)

@@ -35,7 +35,9 @@ func (i incidents) reboots() int32 { return max(i.newBoots, i.interruptions) }
 
 // recall brings each node's history up to date, and puts back into pairs what the member has overwritten.
 // With restart, the incidents so far are dropped.
-func recall(before map[string]nodeHistory, pairs []nodestate.NodePods, restart bool, now time.Time) map[string]nodeHistory {
+func recall(
+	before map[string]nodeHistory, pairs []nodestate.NodePods, restart bool, now time.Time,
+) map[string]nodeHistory {
 	after := make(map[string]nodeHistory, len(pairs))
 	for i := range pairs {
 		h := before[pairs[i].Node.Name]

@@ -176,8 +176,9 @@ func (j *judgement) agreesWithTotals() bool {
 func (j *judgement) budgetHolders() []nodestate.NodePods {
 	var pairs []nodestate.NodePods
 	for _, pair := range j.excusedNodes {
-		// Kubernetes counts a node against maxSurge only while it keeps the old pod, which it does only if that is ready.
-		if old := pair.Old; j.maxSurge(j.eligible) > 0 && (pair.Current == nil || old == nil || !old.Ready || old.Terminating) {
+		// A node counts against maxSurge only while it has both pods, and Kubernetes deletes an unready old one.
+		hasBoth := pair.Current != nil && pair.Old != nil && pair.Old.Ready && !pair.Old.Terminating
+		if j.maxSurge(j.eligible) > 0 && !hasBoth {
 			continue
 		}
 		if pair.Down() && (!pair.Node.Ready || (pair.Current != nil && pair.Current.Fault != 0)) {

@@ -22,7 +22,8 @@ func (j *judgement) steadySince(spare int) time.Time {
 			continue
 		}
 		pod, at := pair.Current, pair.Current.CrashedAt
-		// Turning ready is no news on a node that joined, rebooted or was repaired, or no soak would end under an autoscaler.
+		// Turning ready is no news on a node that joined, rebooted or was repaired,
+		// or no soak would end under an autoscaler.
 		late := j.joinedLater(pair.Node) || j.baseline.Has(pair.Node.Name) ||
 			j.history[pair.Node.Name].incidents.reboots() > 0
 		if !late && pod.Since.After(at) {

@@ -68,7 +68,8 @@ type Verdict struct {
 	NoOldPods bool
 	// Progress rises when the cluster makes progress.
 	Progress int
-	// SteadySince is when the pods last crashed or turned ready, by the controller's clock. It is set on passing a trial.
+	// SteadySince is when the pods last crashed or turned ready, by the controller's clock.
+	// It is set on passing a trial.
 	SteadySince time.Time
 	// Recheck is when to ask again even without an event, or zero.
 	Recheck time.Duration

@@ -37,7 +37,8 @@ type Pod struct {
 	Pull PullCause
 	// Detail says why the pod is not ready, in the member's words where it has any.
 	Detail string
-	// Restarts counts the restarts of the container that has the most. LastCrash and CrashedAt describe the latest crash.
+	// Restarts counts the restarts of the container that has the most.
+	// LastCrash and CrashedAt describe the latest crash.
 	Restarts  int32
 	LastCrash string
 	CrashedAt time.Time
