@@ -85,6 +85,30 @@ func BenchmarkOverrides(b *testing.B) {
 	}
 }
 
+// BenchmarkRefusal refuses 60 overrides that each copy a value of 100 KB 13 times.
+func BenchmarkRefusal(b *testing.B) {
+	const args = "/spec/template/spec/containers/0/args"
+	overrides := parseOverrides(b, series(60,
+		`{"jsonPatch": [`+series(13, `{"op": "copy", "from": "`+args+`/0", "path": "`+args+`/-"}`)+`]}`))
+	base := strings.Replace(fuzzedBase, `"envFrom"`, `"args": ["`+strings.Repeat("x", 100_000)+`"], "envFrom"`, 1)
+	rev, err := revision.New(revision.Content{DaemonSet: json.RawMessage(base), Overrides: overrides})
+	if err != nil {
+		b.Fatal(err)
+	}
+	for b.Loop() {
+		r, err := New(rev)
+		if err != nil {
+			b.Fatal(err)
+		}
+		if _, err := variantsOf(r); err != nil {
+			b.Fatal(err)
+		}
+		if _, err := r.For(eu); err == nil {
+			b.Fatal("the overrides were accepted")
+		}
+	}
+}
+
 // BenchmarkLargeBundles reports what stays in memory when each of 300 clusters gets its own ConfigMap of 900 KiB.
 func BenchmarkLargeBundles(b *testing.B) {
 	overrides := parseOverrides(b, `{"target": {"kind": "ConfigMap"}, "patch": {"data": {"name": "{{cluster.name}}"}}}`)

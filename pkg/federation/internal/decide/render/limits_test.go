@@ -96,6 +96,17 @@ func TestDiscoveryRefusesTooManyOverridesOfALargeBase(t *testing.T) {
 	}
 }
 
+func TestDiscoveryRefusesTooManyReferences(t *testing.T) {
+	// The base refers to one ConfigMap of its own.
+	for added, want := range map[int]string{maxNamed - 1: "", maxNamed: v1alpha1.ReasonRevisionTooLarge} {
+		volumes := series(added, `{"name": "v#", "configMap": {"name": "c#"}}`)
+		override := `{"patch": {"spec": {"template": {"spec": {"volumes": [` + volumes + `]}}}}}`
+		if _, err := variantsOf(withOverrides(t, "", parseOverrides(t, override))); cause.Of(err).Reason != want {
+			t.Errorf("%d more ConfigMaps: got %v, want the reason %q", added, err, want)
+		}
+	}
+}
+
 func TestTenTimesTheOverridesAreAboutTenTimesTheWork(t *testing.T) {
 	work := func(n int) int {
 		r := withOverrides(t, "", parseOverrides(t, series(n, envPatch(`{"name": "A#"}, {"name": "B#"}`))))

@@ -13,9 +13,12 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
 )
 
+// maxNamed bounds the objects that pods refer to, since each may cost a watch on the host whether or not it exists.
+const maxNamed = 2000
+
 // PodVariants returns the base's pod, and what the overrides make of it, both alone and after those before
 // them. Together they refer to whatever any cluster needs, except by a name that holds a variable.
-// If trying each override alone is too much work, the error is a cause.Cause.
+// The error is a cause.Cause if a limit is passed.
 func PodVariants(ref dependency.Ref, base fieldpath.Tree, overrides []v1alpha1.Override) ([]*corev1.PodSpec, error) {
 	pod, err := podOf(base)
 	if err != nil {
@@ -37,7 +40,13 @@ func PodVariants(ref dependency.Ref, base fieldpath.Tree, overrides []v1alpha1.O
 		v.tryCombined(o, alone)
 	}
 	v.keep(v.combined)
-	return v.pods, nil
+	// An empty pool has no object that refers to more, so this finds what the pods themselves name.
+	named, err := dependency.Discover(dependency.Pool{}, dependency.Query{Namespace: ref.Namespace, Pods: v.pods})
+	if len(named) > maxNamed {
+		return nil, cause.New(v1alpha1.ReasonRevisionTooLarge,
+			"the base and its overrides refer to %d objects, and the limit is %d", len(named), maxNamed)
+	}
+	return v.pods, err
 }
 
 // variants collects pods. It passes over a bad override, which is reported by the clusters that it matches.
