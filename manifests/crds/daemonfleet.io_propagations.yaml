@@ -417,6 +417,19 @@ spec:
                 description: How a change moves through the fleet. If absent, it goes
                   to all clusters at once.
                 properties:
+                  maxCoverageLoss:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      How many of a cluster's nodes may lose their pod to a change of the node selector, affinity or tolerations
+                      without approval: a count, or a percentage rounded down. 10% with waves, else any number short of all.
+                    maxLength: 4
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a count of 0 or more, or a percentage from
+                        0% to 100%
+                      rule: 'type(self) == int ? self >= 0 && self <= 1000000 : self.matches(''^(100|[1-9]?[0-9])%$'')'
                   maxUnavailableNodes:
                     anyOf:
                     - type: integer
@@ -837,6 +850,64 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              coverageLoss:
+                description: The change that is held because nodes would lose their
+                  pod, if there is one.
+                properties:
+                  clusters:
+                    description: The first 200 clusters that would lose too many pods.
+                    items:
+                      description: ClusterCoverageLoss counts the nodes of one cluster
+                        that a change would leave without a pod.
+                      properties:
+                        lostNodes:
+                          description: Those of them that would lose it.
+                          format: int32
+                          type: integer
+                        name:
+                          description: The cluster's name.
+                          type: string
+                        nodes:
+                          description: Nodes that should run a pod now.
+                          format: int32
+                          type: integer
+                      required:
+                      - lostNodes
+                      - name
+                      - nodes
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  heldSince:
+                    description: When the hold began. It begins anew when a count
+                      changes.
+                    format: date-time
+                    type: string
+                  holdID:
+                    description: Names the hold, its clusters and their counts. An
+                      approval must repeat it.
+                    type: string
+                  lostNodes:
+                    description: The nodes that would lose their pod in all of them.
+                    format: int32
+                    type: integer
+                  omittedClusters:
+                    description: How many more such clusters there are.
+                    format: int32
+                    type: integer
+                required:
+                - clusters
+                - heldSince
+                - holdID
+                - lostNodes
+                type: object
+              grants:
+                description: The ControllerRevisions that record what each cluster
+                  has been granted. Set only with a rollout.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               observedGeneration:
                 description: The generation of the Propagation that this status describes.
                 format: int64
@@ -902,12 +973,19 @@ spec:
                     type: string
                   phase:
                     description: Progressing, Soaking, AwaitingApproval, NoEvidence,
-                      Paused, Halted, RolledBack or Complete.
+                      Paused, Halted, RollingBack, RolledBack or Complete.
                     type: string
                   previousGoodRevision:
                     description: The revision that was good before that one. An undo
                       of a completed revision returns to it.
                     type: string
+                  unprovenRevisions:
+                    description: The stored revisions whose last rollout did not complete.
+                      An undo does not go to one of them.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
                   wave:
                     description: The wave that the rollout is at.
                     type: string

@@ -90,7 +90,8 @@ func (c *ClusterCoverage) survey(ctx context.Context, p *v1alpha1.Propagation, m
 		return err
 	}
 	intended := p.Status.Revision
-	if rollout := p.Status.Rollout; rollout != nil && rollout.Phase == v1alpha1.PhaseRolledBack {
+	if rollout := p.Status.Rollout; rollout != nil &&
+		(rollout.Phase == v1alpha1.PhaseRollingBack || rollout.Phase == v1alpha1.PhaseRolledBack) {
 		intended = rollout.LastGoodRevision
 	}
 	edited, err := copyIsEdited(ctx, p, member, ds)

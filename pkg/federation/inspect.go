@@ -98,7 +98,7 @@ func Current(ctx context.Context, host *kube.Client, p *v1alpha1.Propagation) (b
 	}
 	// Without the stored revision, only a dependency that was deleted on the host is misjudged.
 	known, _ := storedRevisions(ctx, host, p)
-	newest, err := source.Snapshot(ctx, live, p, base, known, p.Status.Revision)
+	newest, err := source.Snapshot(ctx, live, p, base, pastOf(p, known))
 	switch reason := cause.Of(err).Reason; reason {
 	case "":
 		settled := ready.Reason != v1alpha1.ReasonSourceMissing && ready.Reason != v1alpha1.ReasonSettling

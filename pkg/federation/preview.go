@@ -129,7 +129,7 @@ func newPreview(ctx context.Context, host *kube.Client, opts PreviewOptions) (*p
 	if err != nil {
 		return nil, err
 	}
-	if job.Newest, err = source.Snapshot(ctx, reader, p, base, known, p.Status.Revision); err != nil {
+	if job.Newest, err = source.Snapshot(ctx, reader, p, base, pastOf(p, known)); err != nil {
 		return nil, err
 	}
 	job.Previous = known[p.Status.Revision]

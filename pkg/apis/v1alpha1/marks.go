@@ -17,6 +17,8 @@ const (
 	LabelTemplateOnly = "daemonfleet.io/template-only"
 	// LabelRevisionOf ties a ControllerRevision on the host to its Propagation.
 	LabelRevisionOf = "daemonfleet.io/revision-of"
+	// LabelStateOf ties to its Propagation an object on the host that holds something other than a revision.
+	LabelStateOf = "daemonfleet.io/state-of"
 )
 
 // Annotations that DaemonFleet writes in members.
@@ -49,6 +51,7 @@ const (
 	// AnnotationRolloutPaused, set to "true" on a Propagation, starts no further cluster.
 	AnnotationRolloutPaused = "daemonfleet.io/rollout-paused"
 	// AnnotationApprovedWaves lists approvals as REVISION/WAVE, separated by commas.
+	// The controller removes those of a rollout that has ended, as it does a promotion.
 	AnnotationApprovedWaves = "daemonfleet.io/approved-waves"
 	// AnnotationPromoted names the revision that skips soaks and approvals.
 	AnnotationPromoted = "daemonfleet.io/promoted-revision"
@@ -56,6 +59,8 @@ const (
 	AnnotationRolloutRequest = "daemonfleet.io/rollout-request"
 	// AnnotationApprovedRemovals approves the hold whose id it names.
 	AnnotationApprovedRemovals = "daemonfleet.io/approved-removals"
+	// AnnotationApprovedCoverageLoss approves the hold in status.coverageLoss whose id it names.
+	AnnotationApprovedCoverageLoss = "daemonfleet.io/approved-coverage-loss"
 	// AnnotationRetired holds the Propagation's own UID, and approves every
 	// removal that deleting the Propagation causes.
 	AnnotationRetired = "daemonfleet.io/retired"

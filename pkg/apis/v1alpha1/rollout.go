@@ -40,6 +40,14 @@ type Rollout struct {
 	// +optional
 	MaxUnavailableNodes *intstr.IntOrString `json:"maxUnavailableNodes,omitempty"`
 
+	// How many of a cluster's nodes may lose their pod to a change of the node selector, affinity or tolerations
+	// without approval: a count, or a percentage rounded down. 10% with waves, else any number short of all.
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:MaxLength=4
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 && self <= 1000000 : self.matches('^(100|[1-9]?[0-9])%$')",message="must be a count of 0 or more, or a percentage from 0% to 100%"
+	// +optional
+	MaxCoverageLoss *intstr.IntOrString `json:"maxCoverageLoss,omitempty"`
+
 	// The order of clusters. A cluster is in the first wave that matches it; the rest form a last wave, `remaining`.
 	// +kubebuilder:validation:MaxItems=32
 	// +kubebuilder:validation:XValidation:rule="self.all(a, self.exists_one(b, a.name == b.name))",message="wave names must be unique"

@@ -37,6 +37,13 @@ type PropagationStatus struct {
 	// The state of the removal brake.
 	// +optional
 	Removals *RemovalStatus `json:"removals,omitempty"`
+	// The change that is held because nodes would lose their pod, if there is one.
+	// +optional
+	CoverageLoss *CoverageLossStatus `json:"coverageLoss,omitempty"`
+	// The ControllerRevisions that record what each cluster has been granted. Set only with a rollout.
+	// +listType=atomic
+	// +optional
+	Grants []string `json:"grants,omitempty"`
 	// Each cluster that is placed or still holds a copy, by name.
 	// +listType=atomic
 	// +optional
@@ -149,13 +156,14 @@ const (
 	PhaseNoEvidence       RolloutPhase = "NoEvidence"
 	PhasePaused           RolloutPhase = "Paused"
 	PhaseHalted           RolloutPhase = "Halted"
+	PhaseRollingBack      RolloutPhase = "RollingBack"
 	PhaseRolledBack       RolloutPhase = "RolledBack"
 	PhaseComplete         RolloutPhase = "Complete"
 )
 
 // RolloutStatus says how far the newest revision has come.
 type RolloutStatus struct {
-	// Progressing, Soaking, AwaitingApproval, NoEvidence, Paused, Halted, RolledBack or Complete.
+	// Progressing, Soaking, AwaitingApproval, NoEvidence, Paused, Halted, RollingBack, RolledBack or Complete.
 	Phase RolloutPhase `json:"phase"`
 	// What the rollout waits for, or why it stopped.
 	// +optional
@@ -169,6 +177,10 @@ type RolloutStatus struct {
 	// The revision that was good before that one. An undo of a completed revision returns to it.
 	// +optional
 	PreviousGoodRevision string `json:"previousGoodRevision,omitempty"`
+	// The stored revisions whose last rollout did not complete. An undo does not go to one of them.
+	// +listType=atomic
+	// +optional
+	UnprovenRevisions []string `json:"unprovenRevisions,omitempty"`
 	// The id of the last undo or retry request that the controller has seen.
 	// +optional
 	HandledRequest string `json:"handledRequest,omitempty"`
@@ -218,6 +230,32 @@ type RemovalStatus struct {
 	// +listType=atomic
 	// +optional
 	Recent []RemovalBatch `json:"recent,omitempty"`
+}
+
+// CoverageLossStatus describes a change that waits for `daemonfleet rollout approve --removals`.
+type CoverageLossStatus struct {
+	// Names the hold, its clusters and their counts. An approval must repeat it.
+	HoldID string `json:"holdID"`
+	// When the hold began. It begins anew when a count changes.
+	HeldSince metav1.MicroTime `json:"heldSince"`
+	// The first 200 clusters that would lose too many pods.
+	// +listType=atomic
+	Clusters []ClusterCoverageLoss `json:"clusters"`
+	// How many more such clusters there are.
+	// +optional
+	OmittedClusters int32 `json:"omittedClusters,omitempty"`
+	// The nodes that would lose their pod in all of them.
+	LostNodes int32 `json:"lostNodes"`
+}
+
+// ClusterCoverageLoss counts the nodes of one cluster that a change would leave without a pod.
+type ClusterCoverageLoss struct {
+	// The cluster's name.
+	Name string `json:"name"`
+	// Nodes that should run a pod now.
+	Nodes int32 `json:"nodes"`
+	// Those of them that would lose it.
+	LostNodes int32 `json:"lostNodes"`
 }
 
 // RemovalBatch counts copies that were released for deletion together.

@@ -84,5 +84,6 @@ func (j *judge) propagationChanged(before, after *v1alpha1.Propagation) {
 
 func stopped(p *v1alpha1.Propagation) bool {
 	r := p.Status.Rollout
-	return r != nil && (r.Phase == v1alpha1.PhaseHalted || r.Phase == v1alpha1.PhaseRolledBack)
+	return r != nil && (r.Phase == v1alpha1.PhaseHalted || r.Phase == v1alpha1.PhaseRollingBack ||
+		r.Phase == v1alpha1.PhaseRolledBack)
 }

@@ -72,7 +72,7 @@ func describe(p *v1alpha1.Propagation) frame {
 			phrase.Count(sum.ReadyNodes, "node"), phrase.Count(sum.Ready, "cluster"))
 	case rollout.Phase == v1alpha1.PhaseHalted:
 		f.failure = fmt.Sprintf("the rollout of %s has halted: %s", name, rollout.Message)
-	case rollout.Phase == v1alpha1.PhaseRolledBack:
+	case rollout.Phase == v1alpha1.PhaseRollingBack, rollout.Phase == v1alpha1.PhaseRolledBack:
 		f.failure = fmt.Sprintf("the rollout of %s is rolled back: %s", name, rollout.Message)
 	case rollout.Phase == v1alpha1.PhaseAwaitingApproval || rollout.Phase == v1alpha1.PhasePaused:
 		f.notes = append(f.notes, rollout.Message)

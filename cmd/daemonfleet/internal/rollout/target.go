@@ -93,7 +93,7 @@ func (t *target) paused() bool { return t.Annotations[v1alpha1.AnnotationRollout
 
 func (t *target) stopped() bool {
 	phase := t.Status.Rollout.Phase
-	return phase == v1alpha1.PhaseHalted || phase == v1alpha1.PhaseRolledBack
+	return phase == v1alpha1.PhaseHalted || phase == v1alpha1.PhaseRollingBack || phase == v1alpha1.PhaseRolledBack
 }
 
 // noteHolds says why a command that succeeded moves nothing yet.

@@ -41,7 +41,7 @@ clusters change at once. The base is not touched, and the undo holds until a new
 		if err := t.request(ctx, v1alpha1.ActionUndo, to); err != nil {
 			return err
 		}
-		if t.Status.Rollout.Phase != v1alpha1.PhaseRolledBack {
+		if phase := t.Status.Rollout.Phase; phase != v1alpha1.PhaseRollingBack && phase != v1alpha1.PhaseRolledBack {
 			return fmt.Errorf("the controller did not undo %s: %s", t.key, t.Status.Rollout.Message)
 		}
 		destination := "what its clusters ran before they were adopted"

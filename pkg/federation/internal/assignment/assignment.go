@@ -4,6 +4,7 @@
 package assignment
 
 import (
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -11,10 +12,11 @@ import (
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/coverage"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/health"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
 )
 
@@ -22,15 +24,41 @@ import (
 // the next one, so the worker repairs drift without the host side.
 type Assignment struct {
 	Directive Directive
-	Inputs    Inputs
-	Cluster   render.Cluster
+	// Grant is all that the worker can write. It has no other way to a revision's objects.
+	Grant   Grant
+	Inputs  Inputs
+	Cluster Cluster
+	// Named is set for a removal. It lists the dependencies that any known revision has for this cluster.
+	Named []dependency.Ref
 	// Base is set if the member is the host, where the base stands for its copy.
 	Base *kube.Object
-	// Since is when Directive.Newest or Directive.Move last changed.
+	// Since is when Directive.Newest, Directive.Goal or Directive.Move last changed.
 	Since time.Time
 	// Installed is what the host side knew the member to hold. A worker
 	// starts from that of its first Assignment, and keeps track itself from then on.
 	Installed Installed
+}
+
+// Cluster is what a worker is told of its member. Labels are not part of it, since they reach a member by a Grant.
+type Cluster struct {
+	Name           string
+	IsHost, Paused bool
+}
+
+// Grant holds the bundles that the host side has rendered for one cluster. Each may be nil.
+type Grant struct {
+	// Goal is where Directive.Move leads. If it is nil for an advance, Invalid says why.
+	Goal    *render.Bundle
+	Invalid cause.Cause
+	// Held is what a repair restores, and what a cluster without a copy gets.
+	Held *render.Bundle
+	// Good is what the cluster last ran well. Its dependencies stay.
+	Good *render.Bundle
+	// Proposed is never written. The worker counts the nodes that it would leave without a pod.
+	Proposed *render.Bundle
+	// Expected is the digest that the host side takes the copy to have. A worker writes nothing
+	// where it finds one that is neither this nor of its own making, since the host may be behind the member.
+	Expected string
 }
 
 // Directive is what an Assignment asks for. It is comparable.
@@ -44,6 +72,8 @@ type Directive struct {
 	BaseGeneration int64
 	// Newest is the newest revision, and Good the last that completed its rollout.
 	Newest, Good string
+	// Goal is the digest of Grant.Goal.
+	Goal string
 	// Attempt changes with each retry of the rollout, so that an earlier failure is not counted again.
 	Attempt string
 	Move    rollout.Move
@@ -51,52 +81,82 @@ type Directive struct {
 	Remove v1alpha1.DeletionPolicy
 	// ReadOnly forbids every write.
 	ReadOnly bool
-	// Install gives the last good revision to a cluster that has none.
-	Install bool
-	// OnTrial is true while the cluster's health can fail the rollout.
-	OnTrial bool
-	// CatchUp is true once a rollout has completed, with or without this cluster.
-	CatchUp bool
-	// PreferAdopted makes a Revert go to what adoption replaced, where that still applies.
-	PreferAdopted bool
+	// Capture asks for a revision of what the cluster runs, since the host has none that explains its copy.
+	Capture bool
+	// OnTrial is true while the cluster's health can fail the rollout, and Probation while only a lost node can.
+	OnTrial, Probation bool
 }
 
 // Inputs are what a Directive is carried out with. All members share their maps and slices.
 type Inputs struct {
-	Revisions render.Library
+	// Revisions are the Propagation's, whose names an adopted or captured revision must not take.
+	Revisions []*revision.Revision
 	Secrets   render.Secrets
 	// DaemonSets names the copies in the member. The one that has the Propagation's name is last.
 	DaemonSets []dependency.Ref
 	// Kinds has a Ref without a name for each kind of dependency that a revision may have left in the member.
-	Kinds   []dependency.Ref
-	Policy  plan.Policy
+	Kinds []dependency.Ref
+	// Policy applies to a bundle that has none of its own.
+	Policy  revision.Policy
 	Rollout *v1alpha1.Rollout
 }
 
-// Repeats reports whether a tells a worker nothing that previous did not. The rest of Inputs
-// follows from the revisions and the Propagation's generation, and a pruned revision is no news.
+// Repeats reports whether a tells a worker nothing that previous did not. The rest
+// of Inputs follows from the Propagation's generation, and a pruned revision is no news.
 func (a Assignment) Repeats(previous Assignment) bool {
 	a.Directive.Serial = previous.Directive.Serial
-	for name := range a.Inputs.Revisions {
-		if previous.Inputs.Revisions[name] == nil {
+	for _, rev := range a.Inputs.Revisions {
+		if !slices.Contains(previous.Inputs.Revisions, rev) {
 			return false
 		}
 	}
-	return a.Directive == previous.Directive && a.Cluster.Equal(previous.Cluster) &&
+	return a.Directive == previous.Directive && a.Cluster == previous.Cluster && a.Grant.repeats(previous.Grant) &&
 		a.Inputs.Secrets.Equal(previous.Inputs.Secrets) &&
 		(a.Base == nil || a.Base.ResourceVersion == previous.Base.ResourceVersion)
 }
+
+// repeats takes it for no news that the cluster has reached its goal, which the worker knew first.
+func (g Grant) repeats(previous Grant) bool {
+	arrived := g.Goal != nil && same(g.Held, g.Goal) && g.Expected == g.Goal.Digest
+	return same(g.Goal, previous.Goal) && same(g.Good, previous.Good) && same(g.Proposed, previous.Proposed) &&
+		g.Invalid == previous.Invalid && (arrived || (same(g.Held, previous.Held) && g.Expected == previous.Expected))
+}
+
+func same(a, b *render.Bundle) bool {
+	return a == b || (a != nil && b != nil && a.Digest == b.Digest && a.Revision == b.Revision)
+}
+
+// Presence says what has the copy's name in a member.
+type Presence int
+
+// The kinds of presence.
+const (
+	// Unread is the presence after a sync that did not get as far as comparing the copy.
+	Unread Presence = iota
+	Absent
+	Foreign
+	Ours
+)
 
 // Observation is what came of an Assignment. It is comparable.
 type Observation struct {
 	// Directive is that of the Assignment which was carried out.
 	Directive Directive
 	Installed Installed
+	Copy      Presence
 	// Digest is the bundle digest on the copy, and Intact is true if the cluster has all of that bundle.
 	Digest string
 	Intact bool
-	// Adopted is the revision that holds what adoption replaced.
-	Adopted string
+	// Marked is the revision that the copy names, and Left the one that was good when its trial began.
+	Marked, Left string
+	// Adopted is the revision that holds what adoption replaced, and Captured the answer to Directive.Capture.
+	Adopted, Captured string
+	// Unmanaged names, one to a line, the dependencies for which the member uses its own.
+	Unmanaged string
+	// Loss is the answer to Grant.Proposed.
+	Loss coverage.Loss
+	// Sequence is that of a copy whose digest was not expected.
+	Sequence int64
 	// Ahead is the copy's sequence, if that is above the Directive's.
 	Ahead  int64
 	Paused bool

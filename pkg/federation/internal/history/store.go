@@ -1,4 +1,7 @@
-// Package history keeps the revisions of a Propagation on the host, as ControllerRevisions.
+// Package history keeps the revisions and the grants of a Propagation on the host, as ControllerRevisions.
+//
+// They have no owner reference. Kubernetes would delete them at the start of a foreground
+// deletion, while the brake may still hold the copies, so the controller deletes them at its end.
 package history
 
 import (
@@ -16,7 +19,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/utils/ptr"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
@@ -30,6 +32,8 @@ type Stored struct {
 	// Number rises with each new revision. It is 0 for an adopted one.
 	Number  int64
 	Created time.Time
+	// Owned is true if an earlier release has given it an owner reference.
+	Owned bool
 }
 
 // Store reads and writes the revisions of one Propagation.
@@ -58,8 +62,7 @@ func (s Store) objectName(name string) string { return s.label() + "-fleet-" + n
 
 // List returns the revisions, oldest first. One whose content does not match its name is left out.
 func (s Store) List(ctx context.Context) ([]Stored, error) {
-	objects, err := s.Client.List(ctx, kube.ControllerRevisions, s.Owner.Namespace,
-		metav1.ListOptions{LabelSelector: v1alpha1.LabelRevisionOf + "=" + s.label()})
+	objects, err := s.list(ctx, v1alpha1.LabelRevisionOf)
 	if err != nil {
 		return nil, fmt.Errorf("listing the revisions of %s: %w", s.Owner, err)
 	}
@@ -90,26 +93,14 @@ func (s Store) decode(object *kube.Object) (Stored, error) {
 	if s.objectName(rev.Name) != object.Name {
 		return Stored{}, fmt.Errorf("its content is that of revision %s", rev.Name)
 	}
-	return Stored{rev, typed.Revision, object.CreationTimestamp.Time}, nil
+	return Stored{rev, typed.Revision, object.CreationTimestamp.Time, len(object.OwnerReferences) > 0}, nil
 }
 
 // Put stores a revision, or renumbers it if it is there already.
 func (s Store) Put(ctx context.Context, rev *revision.Revision, number int64) error {
-	name := s.objectName(rev.Name)
-	owners := []metav1.OwnerReference{{
-		APIVersion: kube.Propagations.APIVersion(), Kind: kube.Propagations.Kind,
-		Name: s.Owner.Name, UID: s.UID, Controller: ptr.To(true),
-	}}
-	_, err := s.Client.Create(ctx, kube.ControllerRevisions, s.Owner.Namespace, digest.JSON(appsv1.ControllerRevision{
-		TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: kube.ControllerRevisions.Kind},
-		ObjectMeta: metav1.ObjectMeta{
-			Name: name, Labels: map[string]string{v1alpha1.LabelRevisionOf: s.label()}, OwnerReferences: owners,
-		},
-		Data:     runtime.RawExtension{Raw: rev.Data()},
-		Revision: number,
-	}), kube.WriteOptions{})
+	err := s.create(ctx, metav1.ObjectMeta{Name: s.objectName(rev.Name)}, v1alpha1.LabelRevisionOf, rev.Data(), number)
 	if apierrors.IsAlreadyExists(err) {
-		err = s.renumber(ctx, rev, number, owners)
+		err = s.renumber(ctx, rev, number)
 	}
 	switch {
 	case err == nil:
@@ -120,30 +111,68 @@ func (s Store) Put(ctx context.Context, rev *revision.Revision, number int64) er
 	return fmt.Errorf("storing revision %s: %w", rev.Name, err)
 }
 
-// renumber sends data back byte for byte, since the server refuses any change to it.
-func (s Store) renumber(
-	ctx context.Context, rev *revision.Revision, number int64, owners []metav1.OwnerReference,
-) error {
-	name := s.objectName(rev.Name)
-	typed, err := kube.GetAs[appsv1.ControllerRevision](ctx, s.Client, kube.ControllerRevisions, s.Owner.Namespace, name)
+func (s Store) renumber(ctx context.Context, rev *revision.Revision, number int64) error {
+	typed, err := s.get(ctx, s.objectName(rev.Name))
 	switch {
 	case err != nil:
 		return err
 	case !rev.Holds(typed.Data.Raw):
-		return fmt.Errorf("ControllerRevision %s is in the way: it has other content", name)
-	case typed.Revision == number && metav1.IsControlledBy(typed, &metav1.ObjectMeta{UID: s.UID}):
+		return fmt.Errorf("ControllerRevision %s is in the way: it has other content", typed.Name)
+	case typed.Revision == number:
 		return nil
 	}
-	typed.Revision, typed.OwnerReferences = number, owners
-	_, err = s.Client.Update(ctx, kube.ControllerRevisions, typed.Namespace, name, digest.JSON(typed), kube.WriteOptions{})
-	return err
+	typed.Revision = number
+	return s.update(ctx, typed)
+}
+
+// Disown removes a revision's owner reference. Kubernetes cannot do that itself, and an orphaning deletion
+// would hang: it patches, which sorts the keys of data, and the server refuses any change to that.
+func (s Store) Disown(ctx context.Context, name string) error {
+	typed, err := s.get(ctx, s.objectName(name))
+	if err == nil {
+		typed.OwnerReferences = nil
+		err = s.update(ctx, typed)
+	}
+	if err != nil && !kube.IsAbsent(err) {
+		return fmt.Errorf("removing the owner of revision %s: %w", name, err)
+	}
+	return nil
 }
 
 // Delete removes a revision.
 func (s Store) Delete(ctx context.Context, name string) error {
-	err := s.Client.Delete(ctx, kube.ControllerRevisions, s.Owner.Namespace, s.objectName(name), metav1.DeleteOptions{})
+	return s.delete(ctx, s.objectName(name))
+}
+
+func (s Store) list(ctx context.Context, label string) ([]*kube.Object, error) {
+	options := metav1.ListOptions{LabelSelector: label + "=" + s.label()}
+	return s.Client.List(ctx, kube.ControllerRevisions, s.Owner.Namespace, options)
+}
+
+func (s Store) get(ctx context.Context, name string) (*appsv1.ControllerRevision, error) {
+	return kube.GetAs[appsv1.ControllerRevision](ctx, s.Client, kube.ControllerRevisions, s.Owner.Namespace, name)
+}
+
+func (s Store) create(ctx context.Context, meta metav1.ObjectMeta, label string, data []byte, number int64) error {
+	meta.Labels = map[string]string{label: s.label()}
+	_, err := s.Client.Create(ctx, kube.ControllerRevisions, s.Owner.Namespace, digest.JSON(appsv1.ControllerRevision{
+		TypeMeta:   metav1.TypeMeta{APIVersion: kube.ControllerRevisions.APIVersion(), Kind: kube.ControllerRevisions.Kind},
+		ObjectMeta: meta, Data: runtime.RawExtension{Raw: data}, Revision: number,
+	}), kube.WriteOptions{})
+	return err
+}
+
+// update sends data back byte for byte, since the server refuses any change to it.
+func (s Store) update(ctx context.Context, typed *appsv1.ControllerRevision) error {
+	body := digest.JSON(typed)
+	_, err := s.Client.Update(ctx, kube.ControllerRevisions, typed.Namespace, typed.Name, body, kube.WriteOptions{})
+	return err
+}
+
+func (s Store) delete(ctx context.Context, name string) error {
+	err := s.Client.Delete(ctx, kube.ControllerRevisions, s.Owner.Namespace, name, metav1.DeleteOptions{})
 	if err != nil && !kube.IsAbsent(err) {
-		return fmt.Errorf("deleting revision %s: %w", name, err)
+		return fmt.Errorf("deleting ControllerRevision %s: %w", name, err)
 	}
 	return nil
 }

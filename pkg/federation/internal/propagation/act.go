@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/golang/glog"
@@ -23,6 +24,11 @@ func (r *reconcile) act(ctx context.Context, in fleet.Snapshot, d fleet.Decision
 		return err
 	}
 	r.state.decided = d.State
+	if d.VerifyHistory {
+		if err := r.verifyHistory(ctx); err != nil {
+			return err
+		}
+	}
 	r.store(ctx, d.Store)
 	unconfirmed := r.assign(ctx, in, d)
 	if d.RemoveFinalizer {
@@ -30,9 +36,15 @@ func (r *reconcile) act(ctx context.Context, in fleet.Snapshot, d fleet.Decision
 			glog.Infof("Propagation %s goes with its CRD; its copies stay", r.state.key)
 		}
 		r.sendWriteEvents(ctx)
+		if err := r.state.revisions.DeleteAll(ctx); err != nil {
+			return err
+		}
 		return r.setFinalizer(ctx, false)
 	}
-	return cmp.Or(r.publish(ctx, in, d), unconfirmed)
+	if err := r.publish(ctx, in, d); err != nil {
+		return err
+	}
+	return cmp.Or(r.pruneGrants(ctx), unconfirmed)
 }
 
 func (r *reconcile) commit(ctx context.Context, in fleet.Snapshot, d fleet.Decision) error {
@@ -40,6 +52,12 @@ func (r *reconcile) commit(ctx context.Context, in fleet.Snapshot, d fleet.Decis
 		if err := r.setFinalizer(ctx, true); err != nil {
 			return err
 		}
+	}
+	if slices.Contains(r.state.object.Finalizers, v1alpha1.Finalizer) && !in.Uninstalling {
+		r.keepWitness(ctx)
+	}
+	if err := r.takeBackConsent(ctx, d.Consent); err != nil {
+		return err
 	}
 	if d.ConfirmBase {
 		base, err := r.controller.host.LiveBase(ctx, r.state.key)
@@ -50,7 +68,7 @@ func (r *reconcile) commit(ctx context.Context, in fleet.Snapshot, d fleet.Decis
 			return fmt.Errorf("the watch of DaemonSet %s is behind the host", r.state.key)
 		}
 	}
-	return r.writeStatus(ctx, d.Commit)
+	return r.writeStatus(ctx, d.Commit, d.Ledger)
 }
 
 // assign hands the workers their assignments. Its error says why a removal was left out.
@@ -127,7 +145,7 @@ func (r *reconcile) publish(ctx context.Context, in fleet.Snapshot, d fleet.Deci
 	if d.Publish == nil {
 		return nil
 	}
-	if err := r.writeStatus(ctx, d.Publish); err != nil {
+	if err := r.writeStatus(ctx, d.Publish, d.Ledger); err != nil {
 		return err
 	}
 	r.sendWriteEvents(ctx)
@@ -145,9 +163,12 @@ func (r *reconcile) publish(ctx context.Context, in fleet.Snapshot, d fleet.Deci
 
 // writeStatus is the one place that writes status, unless next is nil. Its precondition
 // makes a decision from a stale Propagation fail here, before it is acted on.
-func (r *reconcile) writeStatus(ctx context.Context, next *v1alpha1.PropagationStatus) error {
-	if next == nil || status.Equal(r.state.object.Status, *next) {
+func (r *reconcile) writeStatus(ctx context.Context, next *v1alpha1.PropagationStatus, ledger []fleet.Chunk) error {
+	if next == nil {
 		return nil
+	}
+	if err := r.storeGrants(ctx, ledger); err != nil || status.Equal(r.state.object.Status, *next) {
+		return err
 	}
 	updated := *r.state.object
 	updated.Status = *next
@@ -158,6 +179,28 @@ func (r *reconcile) writeStatus(ctx context.Context, next *v1alpha1.PropagationS
 	}
 	updated.ResourceVersion = version
 	r.state.object, r.state.lastStatus = &updated, r.now
+	return nil
+}
+
+// takeBackConsent comes before the status that ends a rollout. A crash between the two only has a user approve again.
+func (r *reconcile) takeBackConsent(ctx context.Context, changes map[string]*string) error {
+	if len(changes) == 0 {
+		return nil
+	}
+	version, err := r.controller.host.WriteAnnotations(ctx, r.state.object, changes)
+	if err != nil {
+		r.state.conflicted = apierrors.IsConflict(err)
+		return fmt.Errorf("removing the approvals of a rollout that has ended: %w", err)
+	}
+	updated := *r.state.object
+	updated.ResourceVersion, updated.Annotations = version, maps.Clone(updated.Annotations)
+	for key, value := range changes {
+		delete(updated.Annotations, key)
+		if value != nil {
+			updated.Annotations[key] = *value
+		}
+	}
+	r.state.object = &updated
 	return nil
 }
 

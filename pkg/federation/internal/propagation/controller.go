@@ -91,6 +91,10 @@ func (c *Controller) PropagationChanged(key types.NamespacedName, before, after 
 	for waiter := range c.waiters {
 		c.Replan(waiter)
 	}
+	if state := c.states[key]; state != nil && orphans(after) {
+		// The finalizer that says so may be gone before the next reconcile.
+		state.seenOrphaning.Store(true)
+	}
 	c.mu.Unlock()
 	switch {
 	case !c.handles(before) && !c.handles(after):

@@ -56,8 +56,9 @@ func (r *reconcile) gather(ctx context.Context, watched *v1alpha1.Propagation) (
 	if err := r.gatherHistory(ctx, &in); err != nil {
 		return in, err
 	}
-	in.Source = r.gatherSource(ctx, in.Base)
-	return in, nil
+	orphaning, err := r.gatherOrphaning(ctx)
+	in.Orphaning, in.Source = orphaning, r.gatherSource(ctx, in.Base)
+	return in, err
 }
 
 // gatherPropagation takes the watch's Propagation unless our own write is newer.
@@ -122,7 +123,10 @@ func (r *reconcile) gatherHistory(ctx context.Context, in *fleet.Snapshot) error
 		if err != nil {
 			return err
 		}
-		found, state.historyListed = listed, true
+		if err := r.restoreGrants(ctx); err != nil {
+			return err
+		}
+		found, state.historyListed, state.stored.owned = listed, true, nil
 	}
 	lastObservation, adopted := state.inbox.take()
 	in.Activity.LastObservation = lastObservation
@@ -133,6 +137,9 @@ func (r *reconcile) gatherHistory(ctx context.Context, in *fleet.Snapshot) error
 		known, err := state.decided.History.Stored(stored.Revision, stored.Number)
 		if err != nil {
 			glog.Warningf("Propagation %s: ignoring a stored revision: %v", state.key, err)
+		}
+		if stored.Owned {
+			state.stored.owned = append(state.stored.owned, stored.Revision.Name)
 		}
 		state.decided.History = known
 		state.sourceChanged.Store(true)
@@ -163,7 +170,8 @@ func (r *reconcile) gatherSource(ctx context.Context, base *kube.Object) fleet.S
 func (r *reconcile) readSource(ctx context.Context, base *kube.Object) fleet.Source {
 	state, known := r.state, r.state.decided.History.Revisions
 	defer state.dependencies.Trim()
-	candidate, err := source.Snapshot(ctx, state.dependencies, state.object, base, known, state.decided.Newest())
+	past := source.Past{Revisions: known, Newest: state.decided.Newest(), Implied: state.decided.ImpliedPolicy(state.object)}
+	candidate, err := source.Snapshot(ctx, state.dependencies, state.object, base, past)
 	why := cause.Of(err)
 	secrets, err := source.ReadSecrets(ctx, state.dependencies, fleet.SecretsToCopy(state.object, known, candidate))
 	if err != nil {

@@ -33,6 +33,8 @@ type Host interface {
 	// WriteStatus and WriteFinalizers store that part of p if its resourceVersion is current, and return the new one.
 	WriteStatus(ctx context.Context, p *v1alpha1.Propagation) (string, error)
 	WriteFinalizers(ctx context.Context, p *v1alpha1.Propagation) (string, error)
+	// WriteAnnotations does the same for some annotations, and removes those whose value is nil.
+	WriteAnnotations(ctx context.Context, p *v1alpha1.Propagation, changes map[string]*string) (string, error)
 	// WriteEvent creates or updates an Event.
 	WriteEvent(ctx context.Context, event *corev1.Event) error
 }
@@ -44,11 +46,20 @@ type Dependencies interface {
 	Close()
 }
 
-// Revisions holds the stored revisions of one Propagation. history.Store describes its methods.
+// Revisions holds what the host keeps for one Propagation. history.Store describes its methods.
 type Revisions interface {
 	List(ctx context.Context) ([]history.Stored, error)
 	Put(ctx context.Context, rev *revision.Revision, number int64) error
+	Disown(ctx context.Context, name string) error
 	Delete(ctx context.Context, name string) error
+
+	ListGrants(ctx context.Context) (map[string][]byte, error)
+	PutGrants(ctx context.Context, chunk string, data []byte) error
+	DeleteGrants(ctx context.Context, chunk string) error
+
+	PutWitness(ctx context.Context, orphaned bool) error
+	Orphaned(ctx context.Context) (bool, error)
+	DeleteAll(ctx context.Context) error
 }
 
 // apiHost is a real Host.
@@ -112,6 +123,19 @@ func (h *apiHost) WriteFinalizers(ctx context.Context, p *v1alpha1.Propagation) 
 		} `json:"metadata"`
 	}
 	patch.Metadata.ResourceVersion, patch.Metadata.Finalizers = p.ResourceVersion, p.Finalizers
+	return versionOf(kube.Merge(ctx, h.client, kube.Propagations, p, patch, kube.WriteOptions{}))
+}
+
+func (h *apiHost) WriteAnnotations(
+	ctx context.Context, p *v1alpha1.Propagation, changes map[string]*string,
+) (string, error) {
+	var patch struct {
+		Metadata struct {
+			ResourceVersion string             `json:"resourceVersion"`
+			Annotations     map[string]*string `json:"annotations"`
+		} `json:"metadata"`
+	}
+	patch.Metadata.ResourceVersion, patch.Metadata.Annotations = p.ResourceVersion, changes
 	return versionOf(kube.Merge(ctx, h.client, kube.Propagations, p, patch, kube.WriteOptions{}))
 }
 

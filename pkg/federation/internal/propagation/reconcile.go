@@ -16,9 +16,10 @@ type propagationState struct {
 	key          types.NamespacedName
 	revisions    Revisions
 	dependencies Dependencies
-	// Watches and workers set these two. Only Reconcile touches the rest.
+	// Watches and workers set these three. Only Reconcile touches the rest.
 	inbox         inbox
 	sourceChanged atomic.Bool
+	seenOrphaning atomic.Bool
 
 	// object is the newest version seen, from the watch or from our own write.
 	object *v1alpha1.Propagation
@@ -28,6 +29,7 @@ type propagationState struct {
 	source     cachedSource
 	// historyListed is false if the host may have revisions that decided does not.
 	historyListed bool
+	stored        storedState
 	// crdCheckAt is when a Propagation that is being deleted looks at its CRD again.
 	crdCheckAt time.Time
 	lastStatus time.Time

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -101,6 +102,20 @@ func (p *process) WriteStatus(_ context.Context, sent *v1alpha1.Propagation) (st
 
 func (p *process) WriteFinalizers(_ context.Context, sent *v1alpha1.Propagation) (string, error) {
 	return p.update(sent, func(_ *agent, next *v1alpha1.Propagation) { next.Finalizers = sent.Finalizers })
+}
+
+func (p *process) WriteAnnotations(
+	_ context.Context, sent *v1alpha1.Propagation, changes map[string]*string,
+) (string, error) {
+	return p.update(sent, func(_ *agent, next *v1alpha1.Propagation) {
+		next.Annotations = maps.Clone(next.Annotations)
+		for key, value := range changes {
+			delete(next.Annotations, key)
+			if value != nil {
+				next.Annotations[key] = *value
+			}
+		}
+	})
 }
 
 func (p *process) update(sent *v1alpha1.Propagation, change func(*agent, *v1alpha1.Propagation)) (string, error) {

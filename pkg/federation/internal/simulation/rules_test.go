@@ -100,6 +100,9 @@ func (w *world) judgeRevision(before, after *object) {
 		return
 	}
 	owner, name, _ := strings.Cut(o.Metadata.Name, "-fleet-")
+	if o.Metadata.Labels[v1alpha1.LabelRevisionOf] == "" {
+		return
+	}
 	w.log("host: %s %s revision %s", owner, verbOf(before, after), name)
 	if before != nil {
 		return

@@ -96,16 +96,11 @@ func TestSharedValuesNeverChange(t *testing.T) {
 
 func TestFingerprintsReachEverything(t *testing.T) {
 	for name, mutate := range map[string]func(*assignment.Assignment){
-		"a cluster's labels": func(a *assignment.Assignment) { a.Cluster.Labels["env"] = "other" },
 		"the rollout's spec": func(a *assignment.Assignment) { a.Inputs.Rollout.Waves[0].Name = "other" },
-		"the library":        func(a *assignment.Assignment) { clear(a.Inputs.Revisions) },
+		"the revisions":      func(a *assignment.Assignment) { clear(a.Inputs.Revisions) },
 		"the Secrets":        func(a *assignment.Assignment) { clear(a.Inputs.Secrets) },
-		"a revision's bytes": func(a *assignment.Assignment) {
-			a.Inputs.Revisions[a.Directive.Newest].Revision.Data()[0]++
-		},
-		"a cached bundle": func(a *assignment.Assignment) {
-			must(a.Inputs.Revisions.Bundle(a.Directive.Newest, a.Cluster)).Dependencies[0].Ref.Name = "other"
-		},
+		"a revision's bytes": func(a *assignment.Assignment) { a.Inputs.Revisions[0].Data()[0]++ },
+		"a cached bundle":    func(a *assignment.Assignment) { a.Grant.Goal.Dependencies[0].Ref.Name = "other" },
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := installedWorld(t)

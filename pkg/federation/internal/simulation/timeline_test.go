@@ -140,7 +140,9 @@ func goodOf(p *v1alpha1.Propagation) string {
 	return p.Status.Rollout.LastGoodRevision
 }
 
-func rolledBack(p *v1alpha1.Propagation) bool { return phaseOf(p) == v1alpha1.PhaseRolledBack }
+func rolledBack(p *v1alpha1.Propagation) bool {
+	return phaseOf(p) == v1alpha1.PhaseRollingBack || phaseOf(p) == v1alpha1.PhaseRolledBack
+}
 func stopped(p *v1alpha1.Propagation) bool {
 	return phaseOf(p) == v1alpha1.PhaseHalted || rolledBack(p)
 }

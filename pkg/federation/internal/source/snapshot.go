@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/utils/ptr"
@@ -34,12 +35,21 @@ func BaseDigest(base *kube.Object) (string, error) {
 	return digest.Of(fields), err
 }
 
+// Past is what a Propagation has had before.
+type Past struct {
+	Revisions render.Library
+	// Newest names one of Revisions, or none.
+	Newest string
+	// Implied is the policy of the revisions that have none of their own.
+	Implied revision.Policy
+}
+
 // Snapshot returns the revision that the host's objects make now. A required object that
-// the host has lost is taken from the revision previous, if known has it, so that deleting
+// the host has lost is taken from the newest revision so far, so that deleting
 // the object, or replacing it by force, changes nothing in any member.
 // Every error is a cause.Cause.
 func Snapshot(
-	ctx context.Context, host Reader, p *v1alpha1.Propagation, base *kube.Object, known render.Library, previous string,
+	ctx context.Context, host Reader, p *v1alpha1.Propagation, base *kube.Object, past Past,
 ) (*render.Renderer, error) {
 	if base == nil {
 		return nil, cause.New(v1alpha1.ReasonSourceMissing, "the host has no DaemonSet %s/%s", p.Namespace, p.Name)
@@ -49,15 +59,18 @@ func Snapshot(
 			return nil, cause.New(v1alpha1.ReasonSourceModified, "DaemonSet %s is generated and has been changed, so it is not sent", base.Key())
 		}
 	}
-	content, err := gather(ctx, host, p, base, known[previous])
+	content, err := gather(ctx, host, p, base, past.Revisions[past.Newest])
+	if known, ok := errors.AsType[cause.Cause](err); ok {
+		return nil, known
+	}
 	if err != nil {
 		return nil, cause.Cause{Reason: v1alpha1.ReasonDependencyUnreadable, Message: err.Error()}
 	}
-	rev, err := revision.New(content, known.Revisions()...)
+	rev, err := withPolicy(content, p, past)
 	if err != nil {
 		return nil, cause.Cause{Reason: v1alpha1.ReasonRevisionTooLarge, Message: err.Error()}
 	}
-	if renderer := known[rev.Name]; renderer != nil {
+	if renderer := past.Revisions[rev.Name]; renderer != nil {
 		return renderer, nil
 	}
 	renderer, err := render.New(rev)
@@ -65,6 +78,31 @@ func Snapshot(
 		return nil, cause.Cause{Reason: v1alpha1.ReasonInvalidSpec, Message: err.Error()}
 	}
 	return renderer, nil
+}
+
+// withPolicy names content. Under a rollout the policy is part of it, so that an edit of ignoreFields
+// follows the waves. A revision that means the same in its other form keeps its name, so that
+// neither an upgrade nor adding or removing a rollout sends a withdrawn revision again.
+func withPolicy(content revision.Content, p *v1alpha1.Propagation, past Past) (*revision.Revision, error) {
+	policy, existing := revision.PolicyOf(p.Spec), past.Revisions.Revisions()
+	usual, other := content, content
+	if p.Spec.Rollout != nil {
+		usual.Policy = &policy
+	} else {
+		other.Policy = &policy
+	}
+	inOtherForm := func(rev *revision.Revision) bool {
+		return !rev.Content.Adopted && (rev.Content.Policy == nil) == (other.Policy == nil)
+	}
+	rev, err := revision.New(usual, existing...)
+	if err != nil || rev.Name == past.Newest || !past.Implied.Equal(policy) || !slices.ContainsFunc(existing, inOtherForm) {
+		return rev, err
+	}
+	same, err := revision.New(other, existing...)
+	if err == nil && past.Revisions[same.Name] != nil && (same.Name == past.Newest || past.Revisions[rev.Name] == nil) {
+		return same, nil
+	}
+	return rev, nil
 }
 
 func gather(ctx context.Context, host Reader, p *v1alpha1.Propagation, base *kube.Object, previous *render.Renderer) (revision.Content, error) {

@@ -31,6 +31,8 @@ func (a *syncAttempt) converge(ctx context.Context, decision *member.Decision) e
 	a.known.State = member.Converged(a.snapshot())
 	if !errors.Is(err, apply.ErrStale) {
 		a.judge(ctx)
+		a.countLoss(ctx)
+		a.capture(ctx)
 	}
 	return err
 }

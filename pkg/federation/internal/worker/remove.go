@@ -8,6 +8,7 @@ import (
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/member"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
 )
@@ -72,7 +73,7 @@ func (a *syncAttempt) release(ctx context.Context, object *kube.Object, orphan b
 		return nil
 	}
 	ref := dependency.RefOf(object)
-	users, err := a.findUsers(ctx, release.OtherUsers)
+	users, err := a.findUsers(ctx, release.OtherUsers, drift.Read(object).Record.Inherited)
 	if err != nil {
 		return fmt.Errorf("looking for other users of %s: %w", ref, err)
 	}
@@ -92,12 +93,12 @@ func (a *syncAttempt) release(ctx context.Context, object *kube.Object, orphan b
 	return a.write(ctx, step)
 }
 
-func (a *syncAttempt) findUsers(ctx context.Context, searches []member.Search) (*member.Users, error) {
+func (a *syncAttempt) findUsers(ctx context.Context, searches []member.Search, adopted bool) (*member.Users, error) {
 	users := member.NewUsers(a.snapshot().Now)
 	for _, search := range searches {
 		visit := func(o *kube.Object) { users.Add(search, o) }
 		err := a.member.Objects.Each(ctx, search.Resource, search.Namespace, search.LabelSelector, visit)
-		if err != nil && !users.Refused(search, err) {
+		if err != nil && !users.Refused(search, err, adopted) {
 			return nil, fmt.Errorf("cannot list %s: %w", search.Resource, err)
 		}
 		if users.ReasonToKeep() != "" {

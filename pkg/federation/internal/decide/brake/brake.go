@@ -80,12 +80,7 @@ func Decide(previous v1alpha1.RemovalStatus, in Input) Decision {
 
 // judge treats all who are in their grace as one batch, so that a slow mistake is held whole too.
 func (d *Decision) judge(in Input, due func(int) bool) {
-	recent := 0
-	for _, batch := range d.State.Recent {
-		if counts(batch, in.Now) {
-			recent += int(batch.Count)
-		}
-	}
+	recent := countRecent(d.State, in.Now)
 	pending, held := d.countAt(v1alpha1.RemovalPending), d.countAt(v1alpha1.RemovalHeld)
 	// The schema admits no value that fails here, and 0 is the safe answer.
 	limit, _ := intstr.GetScaledValueFromIntOrPercent(&in.Limit, in.Staying+pending+recent, false)
@@ -100,21 +95,45 @@ func (d *Decision) judge(in Input, due func(int) bool) {
 	}
 }
 
+// Allowance returns how many more of the given copies may go now without an approval.
+func Allowance(state v1alpha1.RemovalStatus, limit intstr.IntOrString, copies int, now time.Time) int {
+	recent := countRecent(state, now)
+	// The schema admits no value that fails here, and 0 is the safe answer.
+	allowed, _ := intstr.GetScaledValueFromIntOrPercent(&limit, copies, false)
+	return allowed - recent
+}
+
+// Spend counts removals against the limit. It alone drops old batches, so that time causes no status write.
+func Spend(state v1alpha1.RemovalStatus, removals int, now time.Time) v1alpha1.RemovalStatus {
+	expired := func(batch v1alpha1.RemovalBatch) bool { return !counts(batch, now) }
+	batch := v1alpha1.RemovalBatch{Time: metav1.NewTime(now.Truncate(time.Second)), Count: int32(removals)}
+	state.Recent = append(slices.DeleteFunc(slices.Clone(state.Recent), expired), batch)
+	return state
+}
+
+func countRecent(state v1alpha1.RemovalStatus, now time.Time) (recent int) {
+	for _, batch := range state.Recent {
+		if counts(batch, now) {
+			recent += int(batch.Count)
+		}
+	}
+	return recent
+}
+
 // counts allows for the stored time having lost its fraction of a second.
 func counts(batch v1alpha1.RemovalBatch, now time.Time) bool {
 	return now.Sub(batch.Time.Time) <= Window+time.Second
 }
 
-// release is the only place that drops old batches, so that time alone causes no status write.
 func (d *Decision) release(in Input, picked func(int) bool) {
-	batch := v1alpha1.RemovalBatch{Time: metav1.NewTime(in.Now.Truncate(time.Second))}
+	released := 0
 	for i := range d.Steps {
 		if picked(i) {
 			d.Steps[i] = v1alpha1.RemovalReleased
-			batch.Count++
+			released++
 		}
 	}
-	d.State.Recent = append(slices.DeleteFunc(d.State.Recent, func(b v1alpha1.RemovalBatch) bool { return !counts(b, in.Now) }), batch)
+	d.State = Spend(d.State, released, in.Now)
 	d.State.HeldSince = nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 
@@ -13,7 +14,10 @@ import (
 )
 
 // Cause is a reason, as status names it, and its message. The zero value is no cause.
-type Cause struct{ Reason, Message string }
+type Cause struct {
+	Reason  string `json:"reason"`
+	Message string `json:"message,omitempty"`
+}
 
 // New formats a cause.
 func New(reason, format string, args ...any) Cause {
@@ -36,6 +40,9 @@ func (c Cause) Final() bool {
 	return false
 }
 
+// Blameless reports whether the cluster could take no revision at all, so that its refusal says nothing about one.
+func (c Cause) Blameless() bool { return c.Reason == v1alpha1.ReasonNamespaceTerminating }
+
 // Of classifies an error from a member.
 func Of(err error) Cause {
 	if err == nil {
@@ -43,6 +50,9 @@ func Of(err error) Cause {
 	}
 	if known, ok := errors.AsType[Cause](err); ok {
 		return known
+	}
+	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		return Cause{v1alpha1.ReasonNamespaceTerminating, err.Error()}
 	}
 	if meta.IsNoMatchError(err) || isRefusal(err) {
 		return Cause{v1alpha1.ReasonRejected, err.Error()}

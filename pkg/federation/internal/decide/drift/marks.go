@@ -59,6 +59,9 @@ type CopyRecord struct {
 	Excused     *Excused          `json:"excused,omitempty"`
 	// Adopted is the revision that holds what adoption replaced.
 	Adopted string `json:"adopted,omitempty"`
+	// Taken holds, by path, what the member had in ignored fields when a revision stopped ignoring them.
+	// A field that it did not have is null.
+	Taken map[string]json.RawMessage `json:"taken,omitempty"`
 	// Prewarm is true of the DaemonSet that pulls a revision's images.
 	Prewarm bool `json:"prewarm,omitempty"`
 }

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -9,7 +8,9 @@ import (
 
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
 )
 
@@ -17,7 +18,7 @@ import (
 func assign(p *facts, state State, clusters []*cluster) (changed []assignment.Assignment) {
 	object, request := p.in.Propagation, p.controls().Request
 	inputs := assignment.Inputs{
-		Revisions: p.history.Revisions, Secrets: p.in.Source.Secrets, Policy: p.spec.policy,
+		Revisions: p.history.Revisions.Revisions(), Secrets: p.in.Source.Secrets, Policy: p.implied,
 		Rollout: object.Spec.Rollout, DaemonSets: []dependency.Ref{MainCopy(object)}, Kinds: dependencyKinds(p),
 	}
 	for _, c := range clusters {
@@ -25,8 +26,12 @@ func assign(p *facts, state State, clusters []*cluster) (changed []assignment.As
 			continue
 		}
 		next := assignment.Assignment{
-			Directive: directiveFor(p, state, request, c), Inputs: inputs, Cluster: c.snapshot.Metadata,
-			Since: p.in.Now, Installed: c.state.installed,
+			Directive: directiveFor(p, state, request, c), Inputs: inputs, Since: p.in.Now, Installed: c.state.installed,
+			Cluster: assignment.Cluster{Name: c.name(), IsHost: c.snapshot.Metadata.IsHost, Paused: c.snapshot.Metadata.Paused()},
+		}
+		next.Grant = grantFor(p, state.rollout, c, next.Directive)
+		if next.Grant.Goal != nil {
+			next.Directive.Goal = next.Grant.Goal.Digest
 		}
 		if base := p.in.Base; c.isBase && base != nil {
 			next.Base, next.Directive.BaseUID, next.Directive.BaseGeneration = base, base.UID, base.Generation
@@ -36,11 +41,15 @@ func assign(p *facts, state State, clusters []*cluster) (changed []assignment.As
 				continue
 			}
 			next.Directive.Serial = previous.Directive.Serial + 1
-			if next.Directive.Newest == previous.Directive.Newest && next.Directive.Move == previous.Directive.Move {
+			now, before := next.Directive, previous.Directive
+			if now.Newest == before.Newest && now.Goal == before.Goal && now.Move == before.Move {
 				next.Since = previous.Since
 			}
 		}
-		if next.Directive.Move == rollout.Advance || next.Directive.Install {
+		if c.remove {
+			next.Named = namedDependencies(p, c)
+		}
+		if !next.Directive.ReadOnly && (next.Directive.Move == rollout.Advance || next.Grant.Held != nil) {
 			// From here on the cluster may hold something, even if it is never heard from again.
 			c.state.installed = c.state.installed.After(assignment.MayHoldObjects)
 		}
@@ -54,21 +63,71 @@ func directiveFor(p *facts, state State, request v1alpha1.RolloutRequest, c *clu
 	d := assignment.Directive{
 		Generation: p.in.Propagation.Generation, Sequence: state.sequence,
 		Newest: p.source.newest, Good: state.rollout.LastGoodRevision, Attempt: request.ID,
-		PreferAdopted: request.To == "" || request.Revision != p.source.newest,
 	}
-	switch {
-	case c.remove:
-		d.Remove = cmp.Or(p.in.Propagation.Spec.DeletionPolicy, v1alpha1.DeletionDelete)
-	case c.isBase || c.leaving || !c.placed || p.frozen() || p.suspended():
-		d.ReadOnly = true
-	default:
-		complete := state.rollout.Phase == v1alpha1.PhaseComplete
-		d.Move, d.OnTrial, d.CatchUp = c.move, state.rollout.OnTrial(c.name()), complete && p.staged()
-		// Only a cluster that has been seen, and passed over, waits on the last good revision.
-		passedOver := c.move != rollout.Advance && c.snapshot.Observed != nil && c.waiting.None()
-		d.Install = passedOver && !complete && (p.staged() || state.rollout.Stopped())
+	if c.remove {
+		d.Remove = p.deletionPolicy()
+		return d
+	}
+	d.ReadOnly = c.isBase || c.leaving || !c.placed || p.frozen() || p.suspended()
+	if c.inWaves && !p.suspended() {
+		d.Move, d.OnTrial = c.move, state.rollout.OnTrial(c.name())
+		d.Probation, d.Capture = state.rollout.OnProbation(c.name(), p.in.Now), c.unexplained && p.staged()
 	}
 	return d
+}
+
+// grantFor renders a cluster's grants. It is the only place where a bundle passes to a worker.
+func grantFor(p *facts, state rollout.State, c *cluster, directive assignment.Directive) assignment.Grant {
+	if directive.Remove != "" || c.isBase {
+		return assignment.Grant{}
+	}
+	grants := c.state.grants
+	g := assignment.Grant{Held: p.bundle(grants.Held()), Good: p.bundle(grants.Good())}
+	switch {
+	case directive.Move == rollout.Stay:
+	case grants.Returning():
+		g.Goal = g.Good
+	case !grants.Next().None():
+		bundle, err := p.history.Revisions.Bundle(grants.Next().Revision, grants.Next().Cluster)
+		g.Goal, g.Invalid = bundle, cause.Of(err)
+	case directive.Move == rollout.Revert || c.current:
+		g.Goal = g.Held
+	}
+	if getsFirstCopy(p, state, c) {
+		g.Held = p.bundle(c.grantOf(state.LastGoodRevision))
+		g.Good = g.Held
+	}
+	if c.counts {
+		g.Proposed = c.wanted
+	}
+	switch {
+	case g.Held != nil:
+		g.Expected = g.Held.Digest
+	case c.unexplained:
+		g.Expected = c.snapshot.Observed.Digest
+	}
+	return g
+}
+
+// getsFirstCopy reports whether a cluster that has nothing waits for its wave on the last good revision.
+// Once the newest has completed, such a cluster is started like any other.
+func getsFirstCopy(p *facts, state rollout.State, c *cluster) bool {
+	passedOver := c.inWaves && c.placed && c.move != rollout.Advance && (c.waiting.None() || c.heldForCoverage)
+	return passedOver && c.empty() && !state.Completed(p.source.newest) && (p.staged() || state.Stopped())
+}
+
+func namedDependencies(p *facts, c *cluster) []dependency.Ref {
+	bundles := []*render.Bundle{p.bundle(c.state.grants.Held()), p.bundle(c.state.grants.Previous())}
+	for name := range p.history.Revisions {
+		bundles = append(bundles, p.bundle(c.grantOf(name)))
+	}
+	named := sets.New[dependency.Ref]()
+	for _, bundle := range slices.DeleteFunc(bundles, func(b *render.Bundle) bool { return b == nil }) {
+		for _, d := range bundle.Dependencies {
+			named.Insert(d.Ref)
+		}
+	}
+	return slices.SortedFunc(maps.Keys(named), dependency.Compare)
 }
 
 // dependencyKinds lists the kinds of dependency that some revision may have left in a member.

@@ -1,9 +1,13 @@
 package fleet
 
 import (
+	"cmp"
+	"slices"
+
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/grant"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
 )
@@ -36,6 +40,13 @@ type Cluster struct {
 	HasCopy bool
 }
 
+// findCluster searches clusters that are sorted by name.
+func findCluster(clusters []Cluster, name string) (int, bool) {
+	return slices.BinarySearchFunc(clusters, name, func(c Cluster, name string) int {
+		return cmp.Compare(c.Metadata.Name, name)
+	})
+}
+
 // cluster is one cluster that is placed or holds something, during one decision.
 type cluster struct {
 	snapshot *Cluster
@@ -44,14 +55,27 @@ type cluster struct {
 	// placeClusters sets these. isBase is true of the host, if the base stands for its copy there.
 	placed, isBase bool
 
-	// decideRollout sets these. wanted is the digest of the cluster's bundle of the newest
-	// revision, or "" because of invalid. current is true if the cluster has been given that bundle.
-	wanted  string
+	// learnGrants sets this if the cluster has a copy that none of the host's revisions explains.
+	unexplained bool
+
+	// findWanted sets these. wanted is the cluster's bundle of the newest
+	// revision by its present labels and annotations, or nil because of invalid.
+	wanted  *render.Bundle
 	invalid cause.Cause
+	// target is the digest that the rollout has granted it, or else that of wanted. current is true if it has that.
+	target  string
 	current bool
 	// waiting is what keeps the cluster from starting, outside the rollout.
 	waiting cause.Cause
-	move    rollout.Move
+
+	// decideCoverage sets these. counts is true if the worker should count the nodes that
+	// wanted would leave without a pod, and heldForCoverage if the cluster waits for nothing else.
+	counts, heldForCoverage bool
+
+	// decideRollout sets these. standIn says why the cluster goes first, and behind why it has yet to catch up.
+	inWaves         bool
+	move            rollout.Move
+	standIn, behind cause.Cause
 
 	// decideRemovals sets these. leaving is true if it holds something and should not, and remove if that may go now.
 	leaving, remove bool
@@ -74,7 +98,33 @@ func (c *cluster) unjoining() bool {
 // synced reports whether the cluster is seen to hold all of the newest revision.
 func (c *cluster) synced() bool {
 	seen := c.snapshot.Observed
-	return seen != nil && seen.Intact && c.wanted != "" && seen.Digest == c.wanted
+	return seen != nil && seen.Intact && c.wanted != nil && seen.Digest == c.wanted.Digest
+}
+
+// wantedDigest is "" if the newest revision does not render for the cluster.
+func (c *cluster) wantedDigest() string {
+	if c.wanted == nil {
+		return ""
+	}
+	return c.wanted.Digest
+}
+
+// presence says what was last seen to have the copy's name.
+func (c *cluster) presence() assignment.Presence {
+	if c.snapshot.Observed == nil {
+		return assignment.Unread
+	}
+	return c.snapshot.Observed.Copy
+}
+
+// empty reports whether the cluster is seen to have no DaemonSet of the copy's name, and is owed none by a repair.
+func (c *cluster) empty() bool {
+	return c.presence() == assignment.Absent && c.state.grants.Held().None()
+}
+
+// grantOf returns a grant of a revision by the cluster's present labels and annotations.
+func (c *cluster) grantOf(revision string) grant.Grant {
+	return grant.Grant{Revision: revision, Cluster: c.snapshot.Metadata}
 }
 
 // answered reports whether the worker's observation is about the assignment that it has.

@@ -1,10 +1,8 @@
 package fleet
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
@@ -75,9 +73,7 @@ func (c *RemovalCheck) Confirm(live LiveHost) error {
 // A removal that is under way goes on, and where one was to start, nothing is written.
 func (d Decision) Unconfirmed(in Snapshot) (safe []assignment.Assignment) {
 	for _, next := range d.Assignments {
-		i, _ := slices.BinarySearchFunc(in.Clusters, next.Cluster.Name, func(c Cluster, name string) int {
-			return cmp.Compare(c.Metadata.Name, name)
-		})
+		i, _ := findCluster(in.Clusters, next.Cluster.Name)
 		previous := in.Clusters[i].Assigned
 		if next.Directive.Remove != "" && (previous == nil || previous.Directive.Remove == "") {
 			next.Directive.Remove, next.Directive.ReadOnly = "", true

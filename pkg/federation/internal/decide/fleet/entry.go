@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"cmp"
-	"fmt"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
@@ -15,8 +14,10 @@ import (
 )
 
 var (
-	suspended   = cause.New(v1alpha1.ReasonSuspended, "the Propagation is suspended, so nothing is written")
-	noAnswerYet = cause.New(v1alpha1.ReasonProgressing, "waiting for the cluster's first answer")
+	suspended            = cause.New(v1alpha1.ReasonSuspended, "the Propagation is suspended, so nothing is written")
+	returnedAfterFailure = cause.New(v1alpha1.ReasonRolledBack, "the cluster is back on what it ran before")
+	noWayBack            = cause.New(v1alpha1.ReasonRollingBack, "the host has no earlier revision for this cluster to return to")
+	noAnswerYet          = cause.New(v1alpha1.ReasonProgressing, "waiting for the cluster's first answer")
 )
 
 // entry describes one cluster in status.
@@ -33,12 +34,16 @@ func entry(p *facts, state rollout.State, c *cluster) status.Entry {
 	}
 	// A failure that the rollout tolerated is over once the cluster is healthy on the completed revision.
 	recovered := state.Phase == v1alpha1.PhaseComplete && c.synced() && seen.Health.Outcome == health.Passed
+	e.Returning, e.StandIn = c.inWaves && c.state.grants.Returning(), !c.standIn.None()
 	var why cause.Cause
 	switch {
 	case c.leaving:
 		e.State, e.Removal, why = v1alpha1.StateRemoving, c.state.removal, leavingCause(p, c)
 	case part.Step == v1alpha1.StepFailed && state.Phase != v1alpha1.PhaseRolledBack && !recovered:
 		e.State, why = v1alpha1.StateFailed, part.Failure
+		if c.move == rollout.Revert && !e.Returning {
+			why = why.And(returnedAfterFailure)
+		}
 	case c.down():
 		e.State, why = v1alpha1.StateUnknown, c.unreachable()
 	case seen == nil && stillStands(p, stored):
@@ -117,35 +122,60 @@ func observedState(p *facts, rolling rollout.State, c *cluster) (v1alpha1.Cluste
 		return state, p.cause
 	case c.paused():
 		return state, pausedCause(c)
-	case !c.invalid.None() && rolling.Phase != v1alpha1.PhaseRolledBack:
+	case !c.invalid.None() && c.target == "" && rolling.Phase != v1alpha1.PhaseRolledBack:
 		return v1alpha1.StateFailed, c.invalid
 	case upToDate && seen.Cause.Final():
 		return v1alpha1.StateFailed, seen.Cause
 	case upToDate && !seen.Cause.None():
 		return v1alpha1.StatePending, seen.Cause
+	case c.state.grants.Returning():
+		return v1alpha1.StatePending, returningCause(p, c).And(failedHere(p, rolling.Clusters[c.name()]))
 	case rolling.Phase == v1alpha1.PhaseRolledBack:
-		return rolledBackState(p.source.newest, rolling.Clusters[c.name()], seen)
+		return rolledBackState(failedHere(p, rolling.Clusters[c.name()]), seen)
+	case c.synced() && state == v1alpha1.StateProgressing && !c.standIn.None():
+		return state, c.standIn.And(seen.Health.Cause()).And(seen.Note)
 	case c.synced() && seen.Health.Reason != "" && state != v1alpha1.StateReady:
 		return state, seen.Health.Cause().And(seen.Note)
 	case c.synced():
-		return state, cmp.Or(seen.Note, seen.Health.Cause())
+		return state, cmp.Or(c.standIn.And(seen.Note), seen.Health.Cause())
 	case p.suspended():
 		return state, suspended
 	case upToDate && seen.Warming:
 		return v1alpha1.StateWarming, seen.Warmth.Cause()
+	case c.current && c.target != c.wantedDigest():
+		return state, cause.New(v1alpha1.ReasonCatchingUp,
+			"its labels or annotations have changed since it started; that follows once the rollout has completed")
 	case c.move == rollout.Advance:
-		return state, cause.New(v1alpha1.ReasonProgressing, "sending revision %s", p.source.newest)
+		return state, c.standIn.And(cause.New(v1alpha1.ReasonProgressing, "sending revision %s", p.source.newest))
 	}
-	return state, cmp.Or(c.waiting, cause.Cause{Reason: v1alpha1.ReasonWaitingForWave})
+	return state, cmp.Or(c.waiting, c.behind, cause.Cause{Reason: v1alpha1.ReasonWaitingForWave})
 }
 
-func rolledBackState(
-	newest string, part rollout.Part, seen *assignment.Observation,
-) (v1alpha1.ClusterState, cause.Cause) {
-	why := cause.Cause{Reason: v1alpha1.ReasonRolledBack, Message: part.Failure.Message}
-	if part.Step == v1alpha1.StepFailed && part.Failure.Reason != why.Reason {
-		why.Message = fmt.Sprintf("revision %s failed here: %s: %s", newest, part.Failure.Reason, why.Message)
+func returningCause(p *facts, c *cluster) cause.Cause {
+	previous := c.state.grants.Previous()
+	switch {
+	case p.suspended():
+		return suspended
+	case p.bundle(previous) == nil:
+		return noWayBack
 	}
+	return cause.New(v1alpha1.ReasonRollingBack, "returning to revision %s", previous.Revision)
+}
+
+// failedHere says how the newest revision failed in a cluster, if it did.
+func failedHere(p *facts, part rollout.Part) cause.Cause {
+	failure := part.Failure
+	switch failure.Reason {
+	case "", v1alpha1.ReasonRolledBack, v1alpha1.ReasonRollingBack:
+		// A part that was read from a status entry has the whole sentence already.
+		return failure
+	}
+	return cause.New(v1alpha1.ReasonRolledBack,
+		"revision %s failed here: %s: %s", p.source.newest, failure.Reason, failure.Message)
+}
+
+func rolledBackState(failure cause.Cause, seen *assignment.Observation) (v1alpha1.ClusterState, cause.Cause) {
+	why := cause.Cause{Reason: v1alpha1.ReasonRolledBack, Message: failure.Message}
 	if seen.Directive.Move != rollout.Revert || !seen.Intact {
 		return v1alpha1.StatePending, why
 	}

@@ -7,10 +7,15 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/change"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/grant"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
 )
 
@@ -24,6 +29,10 @@ type facts struct {
 	cause cause.Cause
 	// connecting is true if some registered cluster has not been tried yet.
 	connecting bool
+	// implied is the policy of the revisions that have none.
+	implied revision.Policy
+	// changes holds those that this decision has needed, and earlierChanges those of the last.
+	changes, earlierChanges map[changeKey]*change.Change
 }
 
 var noClusterYet = cause.New(v1alpha1.ReasonNoClusters,
@@ -32,6 +41,8 @@ var noClusterYet = cause.New(v1alpha1.ReasonNoClusters,
 func newFacts(state State, in Snapshot, sourceCause cause.Cause) *facts {
 	return &facts{
 		in: in, spec: state.spec, history: state.History, source: state.source,
+		implied: ptr.Deref(state.implied, revision.Policy{}),
+		changes: map[changeKey]*change.Change{}, earlierChanges: state.changes,
 		cause:      cmp.Or(state.spec.invalid, sourceCause),
 		connecting: slices.ContainsFunc(in.Clusters, func(c Cluster) bool { return c.Connection == Connecting }),
 	}
@@ -69,7 +80,27 @@ func (p *facts) controls() rollout.Controls {
 		// An undo to a revision that is gone is acknowledged and does nothing.
 		c.Request.Revision = ""
 	}
+	if p.in.Propagation.Status.ObservedUID == "" {
+		// The request came back from a backup without the status that answered it. It may halt, but not move.
+		c.Request.To = ""
+	}
 	return c
+}
+
+// deletionPolicy says what removing a copy means.
+func (p *facts) deletionPolicy() v1alpha1.DeletionPolicy {
+	if p.deleting() && p.in.Orphaning {
+		return v1alpha1.DeletionOrphan
+	}
+	return cmp.Or(p.in.Propagation.Spec.DeletionPolicy, v1alpha1.DeletionDelete)
+}
+
+// bundle renders a grant, or returns nil.
+func (p *facts) bundle(g grant.Grant) *render.Bundle { return g.Bundle(p.history.Revisions) }
+
+// digest returns that of a grant's bundle, or "" if it has none.
+func (p *facts) digest(g grant.Grant) string {
+	return p.history.Revisions.Digest(g.Revision, g.Cluster)
 }
 
 // Generated reports whether a WarmImage owns a Propagation.

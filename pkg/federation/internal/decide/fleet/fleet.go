@@ -1,7 +1,7 @@
 // Package fleet decides what one Propagation does to the fleet: which revision is the newest,
 // what each cluster is assigned, and what status says. Decide is a pure function.
 //
-// Whatever must survive a crash is in status before it is acted on: the start of a cluster in
+// Whatever must survive a crash is stored before it is acted on: the grant of a cluster in
 // a wave, a halt, a rollback and the release of a removal. The rest is read back from the members.
 package fleet
 
@@ -35,6 +35,8 @@ type Snapshot struct {
 	Awaited map[types.NamespacedName]Awaited
 	// Uninstalling is true if the Propagation is being deleted because a CRD is.
 	Uninstalling bool
+	// Orphaning is true if it was deleted with the propagation policy Orphan, as by kubectl's --cascade=orphan.
+	Orphaning    bool
 	RemovalGrace time.Duration
 	Activity     Activity
 }
@@ -44,10 +46,16 @@ type Decision struct {
 	AddFinalizer bool
 	// ConfirmBase asks for a live read, which must show the Snapshot's base or else voids the Decision.
 	ConfirmBase bool
+	// Consent holds the annotations to change, with nil for one that goes, since their rollout has ended.
+	Consent map[string]*string
+	// Ledger holds the grants that Commit and Publish refer to, and is stored before either.
+	Ledger []Chunk
 	// Commit is a status that must be stored before anything below holds.
 	Commit *v1alpha1.PropagationStatus
 	// State replaces the previous one.
 	State State
+	// VerifyHistory asks that revisions which have vanished from the host be stored again, before Store.
+	VerifyHistory bool
 	// Store lists the revisions to store on the host. A reconcile must follow, to see how that went.
 	Store []*revision.Revision
 	// RemovalCheck is set if Assignments start a removal. They go out only once it is confirmed.
@@ -72,9 +80,13 @@ func Decide(previous State, in Snapshot) Decision {
 	}
 	d := Decision{State: previous, AddFinalizer: !finalized}
 	d.State.spec = previous.spec.update(in.Propagation)
+	if d.State.spec.invalid.None() {
+		d.State.implied = new(previous.ImpliedPolicy(in.Propagation))
+	}
 	choice := chooseRevision(d.State, in)
 	d.State.source, d.State.History, d.Store = choice.source, choice.history, choice.store
 	if choice.storeFirst {
+		d.VerifyHistory, d.Consent = true, withoutConsent(in.Propagation, choice.comesAgain)
 		return d
 	}
 	p := newFacts(d.State, in, choice.cause)
@@ -87,22 +99,28 @@ func Decide(previous State, in Snapshot) Decision {
 	d.ConfirmBase = sequenceAhead(clusters) > previous.sequence
 	d.State.sequence = max(previous.sequence, sequenceAhead(clusters))
 
+	rolling, restarted := learnGrants(p, previous, clusters)
 	waits := findWaits(in)
-	moved := decideRollout(p, previous.rollout, clusters, waits)
-	d.State.rollout = moved.State
-	if supersedes(moved.State, previous.rollout) {
+	findWanted(p, rolling, clusters, waits)
+	covered := decideCoverage(p, previous, rolling, clusters)
+	moved := decideRollout(p, rolling, clusters, restarted)
+	grantMoves(p, moved, clusters)
+	d.State.rollout, d.State.coverage, d.State.changes = moved.State, covered.state, p.changes
+	if restarted || supersedes(moved.State, previous.rollout) {
 		d.State.sequence++
 	}
+	d.Consent = spentConsent(in.Propagation, previous.rollout, moved.State, restarted || moved.Ended)
 	if !p.frozen() {
 		p.cause = cmp.Or(p.cause, waits.cause, choice.notStored)
 	}
-	removed := decideRemovals(p, previous.removals, clusters)
+	removed := decideRemovals(p, covered.removals, clusters)
 	d.State.removals = removed.state
 
 	d.Assignments, d.Unassign = assign(p, d.State, clusters), unassign(in.Clusters, clusters)
 	d.RemovalCheck = removalCheck(p, clusters)
-	d.Wake = deadline.Earliest(d.Wake, choice.wake, moved.Wake, removed.wake)
-	d = decideStatus(d, p, clusters, d.ConfirmBase || moved.Commit || removed.commit)
+	d.Wake = deadline.Earliest(d.Wake, choice.wake, covered.wake, moved.Wake, removed.wake)
+	commit := d.ConfirmBase || restarted || covered.commit || moved.Commit || removed.commit
+	d = decideStatus(d, p, clusters, commit)
 	d.State.clusters, d.State.unrecorded = remember(clusters), false
 	return d
 }

@@ -94,6 +94,9 @@ func (h History) IsStored(name string) bool {
 	return stored
 }
 
+// Number returns the number under which a revision is stored.
+func (h History) Number(name string) int64 { return h.numbers[name] }
+
 // LatestNumber returns the highest number in use.
 func (h History) LatestNumber() (latest int64) {
 	for _, number := range h.numbers {

@@ -57,7 +57,8 @@ func BatchDelay(clusters int) time.Duration {
 func decideStatus(d Decision, p *facts, clusters []*cluster, commit bool) Decision {
 	now, activity := p.in.Now, p.in.Activity
 	if commit {
-		d.Commit, activity.LastStatus = compose(p, d.State, clusters), now
+		d.Ledger = encodeLedger(p, d.State, clusters)
+		d.Commit, activity.LastStatus = compose(p, d.State, clusters, d.Ledger), now
 	}
 	if p.deleting() && len(clusters) == 0 && !p.connecting {
 		// Every cluster has been asked, and none holds anything.
@@ -88,7 +89,10 @@ func decideStatus(d Decision, p *facts, clusters []*cluster, commit bool) Decisi
 		d.Wake = deadline.Earliest(d.Wake, due)
 		return d
 	}
-	d.Publish, d.State.timing = compose(p, d.State, clusters), statusTiming{}
+	if !commit {
+		d.Ledger = encodeLedger(p, d.State, clusters)
+	}
+	d.Publish, d.State.timing = compose(p, d.State, clusters, d.Ledger), statusTiming{}
 	if !p.deleting() {
 		// Only a cluster's observation tells which adopted revision it needs.
 		allObserved := !outstanding && !p.connecting && !slices.ContainsFunc(clusters, (*cluster).down)
@@ -133,16 +137,17 @@ func revisionToStore(p *facts) []*revision.Revision {
 func revisionsInUse(state State, clusters []*cluster) sets.Set[string] {
 	used := sets.New(state.source.newest, state.rollout.LastGoodRevision, state.rollout.PreviousGoodRevision)
 	for _, c := range clusters {
-		used.Insert(c.state.installed.Revision())
+		grants := c.state.grants
+		used.Insert(c.state.installed.Revision(), grants.Held().Revision, grants.Next().Revision, grants.Previous().Revision)
 		if c.snapshot.Observed != nil {
-			used.Insert(c.snapshot.Observed.Adopted)
+			used.Insert(c.snapshot.Observed.Adopted, c.snapshot.Observed.Captured)
 		}
 	}
 	return used
 }
 
 // compose returns the Propagation's next status, and leaves each cluster's entry in its state.
-func compose(p *facts, state State, clusters []*cluster) *v1alpha1.PropagationStatus {
+func compose(p *facts, state State, clusters []*cluster, ledger []Chunk) *v1alpha1.PropagationStatus {
 	withoutStatus := *p.in.Propagation
 	withoutStatus.Status = v1alpha1.PropagationStatus{}
 	entries := make([]status.Entry, len(clusters))
@@ -153,7 +158,8 @@ func compose(p *facts, state State, clusters []*cluster) *v1alpha1.PropagationSt
 	return new(status.Compose(status.Facts{
 		Now: p.in.Now, Propagation: p.in.Propagation, Cause: p.cause, SourceGeneration: p.source.generation,
 		Sequence: state.sequence, Rollout: state.rollout, Removals: state.removals, HoldCause: removalCause(p),
-		Entries: entries, Room: status.MaxObjectSize - len(digest.JSON(&withoutStatus)),
+		CoverageLoss: state.coverage.hold, Grants: chunkNames(ledger), Entries: entries,
+		Room: status.MaxObjectSize - len(digest.JSON(&withoutStatus)),
 	}))
 }
 

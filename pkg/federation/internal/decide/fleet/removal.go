@@ -77,7 +77,7 @@ func leaves(p *facts, c *cluster) bool {
 func bypassesBrake(p *facts, c *cluster) bool {
 	object := p.in.Propagation
 	retired := p.deleting() && object.Annotations[v1alpha1.AnnotationRetired] == string(object.UID)
-	return retired || c.unjoining() || Generated(object) || object.Spec.DeletionPolicy == v1alpha1.DeletionOrphan
+	return retired || c.unjoining() || Generated(object) || p.deletionPolicy() == v1alpha1.DeletionOrphan
 }
 
 func graceEnd(p *facts, c *cluster) time.Time {
@@ -88,10 +88,14 @@ func graceEnd(p *facts, c *cluster) time.Time {
 	return c.state.leftAt.Add(p.in.RemovalGrace)
 }
 
+func maxRemovals(p *v1alpha1.Propagation) intstr.IntOrString {
+	return ptr.Deref(p.Spec.MaxRemovals, intstr.FromInt32(defaultMaxRemovals))
+}
+
 func brakeInput(p *facts, clusters, braked []*cluster) brake.Input {
 	object := p.in.Propagation
 	in := brake.Input{
-		Now: p.in.Now, Limit: ptr.Deref(object.Spec.MaxRemovals, intstr.FromInt32(defaultMaxRemovals)),
+		Now: p.in.Now, Limit: maxRemovals(object),
 		Approval: object.Annotations[v1alpha1.AnnotationApprovedRemovals],
 		Emptied:  !p.deleting() && !slices.ContainsFunc(clusters, func(c *cluster) bool { return c.placed }),
 	}

@@ -5,63 +5,126 @@ import (
 	"slices"
 
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/change"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/health"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
 )
 
 // arrived lifts the progress of a cluster that holds the revision above that of one still pulling its images.
 const arrived = 1 << 24
 
-var waitingForTurn = cause.New(v1alpha1.ReasonWaitingForWave, "waiting for other clusters to finish pulling")
+var (
+	waitingForTurn = cause.New(v1alpha1.ReasonWaitingForWave, "waiting for other clusters to finish pulling")
+	capturing      = cause.New(v1alpha1.ReasonUnknownRevision, "reading what runs here, to be able to return to it")
+)
 
-// decideRollout gives each placed cluster its move.
-func decideRollout(p *facts, previous rollout.State, clusters []*cluster, waits waits) rollout.Decision {
+// findWanted finds what the newest revision would give each cluster in the rollout, and what it waits for.
+func findWanted(p *facts, state rollout.State, clusters []*cluster, waits waits) {
+	if p.frozen() {
+		return
+	}
+	for _, c := range clusters {
+		part := state.Clusters[c.name()]
+		// A cluster that has started stays in its wave while it has the revision, even if it has left the placement.
+		lingers := part.Begun() && !state.Completed(p.source.newest) && !c.unjoining() &&
+			p.digest(c.state.grants.Held()) == part.Wanted
+		if c.isBase || (!c.placed && !lingers) {
+			continue
+		}
+		c.inWaves = true
+		bundle, err := p.history.Revisions.Bundle(p.source.newest, c.snapshot.Metadata)
+		c.wanted, c.invalid = bundle, cause.Of(err)
+		findTarget(p, state, c)
+		// While the host's objects make another revision than the newest, that must spread no further.
+		c.waiting = cmp.Or(p.cause, waits.in(c.name()))
+		switch {
+		case !c.waiting.None():
+		case c.snapshot.HeldBack:
+			c.waiting = waitingForTurn
+		case p.staged() && c.snapshot.Observed != nil && (c.unexplained || c.presence() == assignment.Unread):
+			c.waiting = cmp.Or(c.snapshot.Observed.Cause, capturing)
+		}
+	}
+}
+
+// findTarget holds a cluster that has started to the inputs that it started with, until the revision has completed.
+func findTarget(p *facts, state rollout.State, c *cluster) {
+	c.target = c.wantedDigest()
+	if part := state.Clusters[c.name()]; part.Begun() && part.Wave != "" && !state.Completed(p.source.newest) {
+		c.target = part.Wanted
+	}
+	c.current = c.target != "" && !c.state.grants.Returning() && p.digest(c.state.grants.Held()) == c.target
+}
+
+// decideRollout gives each cluster in the rollout its move.
+func decideRollout(p *facts, previous rollout.State, clusters []*cluster, restarted bool) rollout.Decision {
 	if p.frozen() {
 		return rollout.Decision{State: previous}
 	}
-	in := rollout.Input{Now: p.in.Now, Revision: p.source.newest, Policy: p.spec.rollout, Controls: p.controls()}
-	inWaves := slices.DeleteFunc(slices.Clone(clusters), func(c *cluster) bool { return !c.placed || c.isBase })
+	in := rollout.Input{
+		Now: p.in.Now, Revision: p.source.newest, Policy: p.spec.rollout, Controls: p.controls(),
+		GoodIsKnown: p.history.Revisions[previous.LastGoodRevision] != nil,
+	}
+	if restarted {
+		in.Controls.Promoted, in.Controls.Approved = false, nil
+	}
+	inWaves := slices.DeleteFunc(slices.Clone(clusters), func(c *cluster) bool { return !c.inWaves })
 	in.Clusters = make([]rollout.Cluster, len(inWaves))
 	for i, c := range inWaves {
-		compareWithNewest(p, c)
-		// While the host's objects make another revision than the newest, that must spread no further.
-		c.waiting = cmp.Or(p.cause, waits.in(c.name()))
-		if c.waiting.None() && c.snapshot.HeldBack {
-			c.waiting = waitingForTurn
-		}
 		in.Clusters[i] = evidence(p, previous, c, in.Controls.Request.ID)
 	}
+	in.Clusters = append(in.Clusters, unregistered(p, previous)...)
 	decision := rollout.Decide(previous, in)
 	for i, c := range inWaves {
-		c.move = decision.Moves[i]
+		c.move, c.standIn, c.behind = decision.Moves[i], decision.StandIns[c.name()], decision.Waits
 	}
+	pruned := func(name string) bool { return p.history.Revisions[name] == nil }
+	decision.State.UnprovenRevisions = slices.DeleteFunc(slices.Clone(decision.State.UnprovenRevisions), pruned)
 	return decision
 }
 
-// compareWithNewest finds what the newest revision would give a cluster, and whether it has been given that.
-func compareWithNewest(p *facts, c *cluster) {
-	revisions, metadata, seen := p.history.Revisions, c.snapshot.Metadata, c.snapshot.Observed
-	bundle, err := revisions.Bundle(p.source.newest, metadata)
-	if bundle == nil {
-		c.invalid = cause.Of(err)
-		return
+// unregistered returns the clusters that started in the rollout and have lost their registration since.
+// They count as unreachable, or removing a canary that fails would let the revision pass.
+func unregistered(p *facts, state rollout.State) (gone []rollout.Cluster) {
+	if !p.staged() || state.Completed(p.source.newest) {
+		return nil
 	}
-	c.wanted = bundle.Digest
-	c.current = (seen != nil && seen.Digest == c.wanted) ||
-		revisions.Digest(c.state.installed.Revision(), metadata) == c.wanted
+	for name, part := range state.Clusters {
+		if _, registered := findCluster(p.in.Clusters, name); part.Begun() && !registered {
+			gone = append(gone, rollout.Cluster{
+				Name: name, Wave: len(p.spec.rollout.Waves) - 1, Evidence: rollout.Unreachable,
+				Cause: cause.New(v1alpha1.ReasonUnreachable, "it is no longer registered"),
+			})
+		}
+	}
+	slices.SortFunc(gone, func(a, b rollout.Cluster) int { return cmp.Compare(a.Name, b.Name) })
+	return gone
+}
+
+// standing says how a cluster stands to the newest revision, whether or not it can be seen.
+func standing(p *facts, state rollout.State, c *cluster) rollout.Cluster {
+	newest, grants := p.source.newest, c.state.grants
+	e := rollout.Cluster{
+		Name: c.name(), Wave: p.spec.waves.Of(c.snapshot.Metadata.Labels), Evidence: rollout.Working,
+		Paused: c.paused(), Waiting: !c.waiting.None(), Cause: c.waiting,
+		Wanted: c.wantedDigest(), Current: c.current, Empty: c.empty(),
+	}
+	e.Unchanged = c.current && !grants.OnTrial() &&
+		(state.Completed(newest) || p.digest(c.grantOf(state.LastGoodRevision)) == c.target)
+	e.CanReturn = (grants.OnTrial() || c.current) && grants.Previous().Revision != newest &&
+		p.bundle(grants.Previous()) != nil
+	if p.staged() && (!e.Unchanged || state.Clusters[c.name()].Begun()) {
+		e.Change = changeOf(p, state, c)
+	}
+	return e
 }
 
 // evidence says what a cluster shows about one attempt at rolling out the newest revision.
 func evidence(p *facts, state rollout.State, c *cluster, attempt string) rollout.Cluster {
-	newest, good, installed := p.source.newest, state.LastGoodRevision, c.state.installed.Revision()
-	e := rollout.Cluster{
-		Name: c.name(), Wave: p.spec.waves.Of(c.snapshot.Metadata.Labels), Evidence: rollout.Working,
-		Paused: c.paused(), Waiting: !c.waiting.None(), Cause: c.waiting,
-		Installed: installed != "", Behind: good != newest && p.history.precedes(installed, good),
-		Current: c.current, Unchanged: c.current && p.history.Revisions.Digest(good, c.snapshot.Metadata) == c.wanted,
-	}
-	seen := c.snapshot.Observed
+	e, seen := standing(p, state, c), c.snapshot.Observed
 	switch {
 	case c.down():
 		e.Evidence, e.Cause = rollout.Unreachable, c.unreachable()
@@ -70,30 +133,79 @@ func evidence(p *facts, state rollout.State, c *cluster, attempt string) rollout
 		e.Evidence = rollout.Unobserved
 		return e
 	}
-	e.Adopted = seen.Adopted != ""
+	e.Pods = podsOf(seen.Health, !c.state.grants.OnTrial())
 	// An observation counts only if it came of an assignment for this revision and this attempt at it.
 	asked := seen.Directive
-	tried := asked.Newest == newest && asked.Attempt == attempt &&
+	tried := asked.Newest == p.source.newest && asked.Goal == c.target && asked.Attempt == attempt &&
 		(asked.Move == rollout.Advance || asked.Move == rollout.Finish)
+	if !c.state.grants.OnTrial() && !tried && seen.Cause.Reason != v1alpha1.ReasonRetrying {
+		e.Refusal = seen.Cause.Reason
+	}
 	// While a rollout is under way, a DaemonSet's status is no evidence: it takes a look at pods and nodes.
-	over := state.Revision == newest && state.Phase == v1alpha1.PhaseComplete && !state.OnTrial(c.name())
-	judged := (tried && asked.OnTrial) || !p.staged() || over
+	over := state.Completed(p.source.newest) && !state.OnTrial(c.name()) && !c.state.grants.OnTrial()
+	recovering := state.Completed(p.source.newest) && state.Clusters[c.name()].Step == v1alpha1.StepFailed
+	judged := (tried && asked.OnTrial) || !p.staged() || over || recovering
 	switch {
 	case tried && !seen.Cause.None():
 		e.Cause = seen.Cause
 		if seen.Cause.Final() {
 			e.Evidence = rollout.Broken
+		} else if seen.Cause.Blameless() {
+			e.Evidence = rollout.Inconclusive
 		}
 	case tried && seen.Warming:
 		e.Cause, e.Progress = seen.Warmth.Cause(), seen.Warmth.Progress
 		if seen.Warmth.Outcome == health.Failed {
 			e.Evidence = rollout.Broken
 		}
-	case c.synced() && judged:
+	case c.current && seen.Intact && seen.Digest == c.target && judged:
 		e.Evidence, e.Cause = evidenceOf(seen.Health.Outcome), seen.Health.Cause()
 		e.Progress, e.SteadySince = arrived+seen.Health.Progress, seen.Health.SteadySince
 	}
 	return e
+}
+
+func podsOf(verdict health.Verdict, proven bool) rollout.Pods {
+	pods := rollout.Pods{Ready: verdict.Ready, Proven: proven}
+	switch {
+	case verdict.Outcome != health.Failed:
+	case verdict.Reason == v1alpha1.ReasonNodesLost:
+		pods.NodesLost = verdict.Cause()
+	default:
+		pods.Failing = true
+	}
+	return pods
+}
+
+// changeKey identifies a comparison of two bundles. The implied policy stands still under a rollout.
+type changeKey struct {
+	from, to  *render.Bundle
+	unmanaged string
+}
+
+// changeOf compares what a cluster last ran well with what it has been granted, or else would be.
+func changeOf(p *facts, state rollout.State, c *cluster) *change.Change {
+	grants := c.state.grants
+	key := changeKey{from: p.bundle(grants.Good()), to: c.wanted}
+	if c.target != c.wantedDigest() {
+		key.to = cmp.Or(p.bundle(grants.Next()), p.bundle(grants.Held()))
+	}
+	if key.to == nil {
+		return nil
+	}
+	if key.from == nil && state.LastGoodRevision != p.source.newest {
+		// A new cluster proves the same edits as those that come from the last good revision.
+		key.from = p.bundle(c.grantOf(state.LastGoodRevision))
+	}
+	if seen := c.snapshot.Observed; seen != nil {
+		key.unmanaged = seen.Unmanaged
+	}
+	found := cmp.Or(p.changes[key], p.earlierChanges[key])
+	if found == nil {
+		found = change.Of(change.Input{From: key.from, To: key.to, Implied: p.implied, Unmanaged: key.unmanaged})
+	}
+	p.changes[key] = found
+	return found
 }
 
 func evidenceOf(outcome health.Outcome) rollout.Evidence {

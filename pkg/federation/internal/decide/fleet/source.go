@@ -38,6 +38,8 @@ type revisionChoice struct {
 	store     []*revision.Revision
 	// storeFirst is true if nothing else can be decided until store has been tried.
 	storeFirst bool
+	// comesAgain names the candidate if it is about to be rolled out, and has been before.
+	comesAgain string
 	wake       time.Time
 }
 
@@ -76,6 +78,9 @@ func chooseRevision(state State, in Snapshot) revisionChoice {
 			c.cause = c.notStored
 		} else {
 			c.store, c.storeFirst = append(c.store, candidate.Revision), true
+			if name != c.source.newest && c.history.IsStored(name) {
+				c.comesAgain = name
+			}
 		}
 		return c
 	}

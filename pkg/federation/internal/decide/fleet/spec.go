@@ -6,20 +6,23 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/health"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/placement"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
 )
 
 const (
-	defaultSettle   = 5 * time.Second
-	defaultDeadline = 10 * time.Minute
+	defaultSettle          = 5 * time.Second
+	defaultDeadline        = 10 * time.Minute
+	defaultMaxCoverageLoss = "10%"
 )
 
 // spec is one generation of a Propagation's spec, compiled and with defaults filled in.
@@ -29,9 +32,10 @@ type spec struct {
 	invalid   cause.Cause
 	placement placement.Placement
 	waves     placement.Waves
-	policy    plan.Policy
 	rollout   rollout.Policy
 	settle    time.Duration
+	// maxCoverageLoss is nil if a cluster may lose any number of nodes short of all.
+	maxCoverageLoss *intstr.IntOrString
 }
 
 // update compiles the Propagation's spec, unless s is of that generation already.
@@ -42,13 +46,17 @@ func (s spec) update(p *v1alpha1.Propagation) spec {
 	s = spec{generation: p.Generation}
 	var errs [5]error
 	s.placement, errs[0] = placement.Compile(p.Spec.Placement)
-	s.policy, errs[1] = plan.NewPolicy(p.Spec)
+	_, errs[1] = plan.NewPolicy(p.Spec)
 	if r := p.Spec.Rollout; r != nil {
 		s.waves, errs[2] = placement.CompileWaves(r.Waves)
 		s.rollout = rollout.Policy{
 			Waves:    append(slices.Clone(r.Waves), v1alpha1.Wave{Name: v1alpha1.RemainingWave}),
 			Deadline: ptr.Deref(r.ProgressDeadline, metav1.Duration{Duration: defaultDeadline}).Duration,
-			Rollback: r.OnFailure == v1alpha1.FailureRollback,
+			Rollback: r.OnFailure == v1alpha1.FailureRollback, Probation: health.ProbationPeriod,
+		}
+		s.maxCoverageLoss = r.MaxCoverageLoss
+		if s.maxCoverageLoss == nil && len(r.Waves) > 0 {
+			s.maxCoverageLoss = new(intstr.FromString(defaultMaxCoverageLoss))
 		}
 		if r.Settle != nil {
 			s.settle = r.Settle.Duration

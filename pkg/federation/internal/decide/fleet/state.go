@@ -9,6 +9,9 @@ import (
 
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/change"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/grant"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
 )
 
@@ -17,21 +20,33 @@ type State struct {
 	History History
 	spec    spec
 	source  sourceState
-	// rollout, removals and sequence are stored in status, and so is a part of clusters.
+	// implied is the policy of the revisions that have none of their own, or nil until that is known.
+	implied *revision.Policy
+	// rollout, removals, coverage and sequence are stored on the host, and so is a part of clusters.
 	rollout  rollout.State
 	removals v1alpha1.RemovalStatus
+	coverage coverageState
 	sequence int64
+	// restoredSequence is the sequence of the status that this process took over.
+	restoredSequence int64
 	// clusters holds those that are placed or hold something.
 	clusters map[string]clusterState
-	// unrecorded is true, until the first decision, if an earlier process set the
-	// finalizer and wrote no status. Any placed cluster may then hold something.
+	// unrecorded is true, until the first decision, if an earlier process set the finalizer. It
+	// may have written to any placed cluster, and have died before status told of that.
 	unrecorded bool
-	timing     statusTiming
+	// changes spares the next decision from comparing the same bundles again.
+	changes map[changeKey]*change.Change
+	timing  statusTiming
 }
 
 // clusterState is what is remembered of one cluster. It outlasts the cluster's connections.
 type clusterState struct {
 	installed assignment.Installed
+	grants    grant.Record
+	// checked is true once the cluster's copy has been compared with the grants that this process took over.
+	checked bool
+	// allowedLoss is how many nodes it may lose, and to which bundle, beyond the limits.
+	allowedLoss allowedLoss
 	// removal is the cluster's step in the brake.
 	removal v1alpha1.RemovalStep
 	// entry is the cluster's latest status, which stands until there is news of it.
@@ -44,7 +59,7 @@ type clusterState struct {
 
 // NewState returns the State of a Propagation that this process has not reconciled yet.
 func NewState(p *v1alpha1.Propagation) State {
-	unrecorded := slices.Contains(p.Finalizers, v1alpha1.Finalizer) && p.Status.ObservedUID == ""
+	unrecorded := slices.Contains(p.Finalizers, v1alpha1.Finalizer)
 	return State{unrecorded: unrecorded}.Restore(p)
 }
 
@@ -54,14 +69,16 @@ func (s State) Restore(p *v1alpha1.Propagation) State {
 	// A status from a backup has another UID, and its removals say nothing about today.
 	ours := stored.ObservedUID == p.UID
 	s.rollout, s.removals = rollout.Restore(stored), ptr.Deref(stored.Removals, v1alpha1.RemovalStatus{})
-	s.sequence = max(s.sequence, stored.Sequence)
+	s.sequence, s.restoredSequence = max(s.sequence, stored.Sequence), stored.Sequence
+	s.coverage = coverageState{}
 	s.source.newest = cmp.Or(s.source.newest, stored.Revision)
 	if ours {
 		s.source.generation = cmp.Or(s.source.generation, stored.SourceGeneration)
+		s.coverage.hold = stored.CoverageLoss
 	}
 	clusters := make(map[string]clusterState, len(stored.Clusters))
 	for name, c := range s.clusters {
-		c.removal = ""
+		c.removal, c.checked = "", false
 		clusters[name] = c
 	}
 	for _, entry := range stored.Clusters {
@@ -90,6 +107,15 @@ func installedOf(entry v1alpha1.ClusterStatus) (installed assignment.Installed) 
 
 // Newest names the newest revision, or is "" if there has been none.
 func (s State) Newest() string { return s.source.newest }
+
+// ImpliedPolicy returns the policy of the revisions that have none of their own: those made without a rollout,
+// or by a release that did not record it. It follows the spec until there is a rollout, and then stands still.
+func (s State) ImpliedPolicy(p *v1alpha1.Propagation) revision.Policy {
+	if p.Spec.Rollout == nil || s.implied == nil {
+		return revision.PolicyOf(p.Spec)
+	}
+	return *s.implied
+}
 
 // HasClusters reports whether any cluster is placed or holds something.
 func (s State) HasClusters() bool { return len(s.clusters) > 0 }

@@ -1,6 +1,8 @@
 package member
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
@@ -11,26 +13,32 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
 )
 
+// checkExpected forbids writes to a copy that has a digest which the host side has yet to account for.
+// A copy without a digest has damaged marks, and is repaired.
+func checkExpected(s *Snapshot, state State) State {
+	found, grant := s.main().Marks.Record.Bundle, &s.Assignment.Grant
+	state.unexpected = found != "" && found != grant.Expected && found != state.written && !s.holds(grant.Goal)
+	if state.unexpected {
+		state.observed.Sequence = s.main().Marks.Sequence
+	}
+	return state
+}
+
 // goal returns the bundle that the directive moves the cluster to, or nil if it stays.
 func goal(s *Snapshot) (*render.Bundle, plan.Mode, error) {
-	directive, revisions := s.Assignment.Directive, s.Assignment.Inputs.Revisions
-	switch directive.Move {
+	grant := &s.Assignment.Grant
+	switch s.Assignment.Directive.Move {
 	case rollout.Advance:
-		bundle, err := revisions.Bundle(directive.Newest, s.Assignment.Cluster)
-		return bundle, plan.Advance, err
+		if !grant.Invalid.None() {
+			return nil, plan.Advance, grant.Invalid
+		}
+		return grant.Goal, plan.Advance, nil
 	case rollout.Finish:
-		if s.onNewest() {
-			return s.bundle(directive.Newest), plan.Advance, nil
+		if s.holds(grant.Goal) {
+			return grant.Goal, plan.Advance, nil
 		}
 	case rollout.Revert:
-		to, adopted := directive.Good, s.main().Marks.Record.Adopted
-		if directive.PreferAdopted && revisions[adopted] != nil && !s.onGood() {
-			to = adopted
-		}
-		if s.main().Ours() || s.State.Installed.Revision() != "" {
-			bundle, err := revisions.Bundle(to, s.Assignment.Cluster)
-			return bundle, plan.Revert, err
-		}
+		return grant.Goal, plan.Revert, nil
 	case rollout.Stay:
 	}
 	return nil, plan.Repair, nil
@@ -45,41 +53,46 @@ func Fallback(s *Snapshot, goal *render.Bundle, err error) *render.Bundle {
 	if s.holds(goal) || (err != nil && !why.Final()) || foreign {
 		return nil
 	}
-	return ownBundle(s)
+	// A repair never changes which bundle a copy has, and makes none that this worker has moved on from.
+	held, found := s.Assignment.Grant.Held, s.main().Marks.Record.Bundle
+	if held == nil || !slices.Contains([]string{"", held.Digest}, cmp.Or(found, s.State.writtenUnder(s.Assignment.Grant))) {
+		return nil
+	}
+	return held
 }
 
-// ownBundle returns the bundle that the cluster has and should keep, or nil if that is unknown.
-//
-// The copy's revision mark is old where later revisions changed nothing, and State.Installed is
-// old after a crash, so the one that renders to the copy's digest is right. If neither
-// does, the cluster's labels have changed.
-func ownBundle(s *Snapshot) *render.Bundle {
-	installed, main := s.State.Installed.Revision(), s.main()
-	remembered, marked := s.bundle(installed), s.bundle(main.Marks.Revision)
-	switch {
-	case !main.Ours() && installed == "" && s.Assignment.Directive.Install:
-		return s.bundle(s.Assignment.Directive.Good)
-	case s.holds(remembered) || main.Marks.Revision == "":
-		return remembered
-	case marked == nil || s.holds(marked) || s.Assignment.Inputs.Revisions[installed] == nil:
-		return marked
+// writtenUnder returns the digest of a grant's goal if this worker has written that, and otherwise "".
+func (s *State) writtenUnder(grant assignment.Grant) string {
+	if grant.Goal != nil && grant.Goal.Digest == s.written {
+		return s.written
 	}
-	return remembered
+	return ""
 }
 
 // Converged records the copies as the writes of a sync have left them.
 func Converged(s *Snapshot) State {
 	state, main := s.State, s.main()
 	state.planned = s.Copies
-	state.observed.Digest, state.observed.Adopted = main.Marks.Record.Bundle, main.Marks.Record.Adopted
+	record := &main.Marks.Record
+	state.observed.Digest, state.observed.Marked, state.observed.Adopted = record.Bundle, main.Marks.Revision, record.Adopted
+	if record.Excused != nil {
+		state.observed.Left = record.Excused.Revision
+	}
 	installed := state.Installed.Revision()
-	// A revision that is not known cannot be compared with the installed one, so the mark is believed.
-	unknown := s.Assignment.Inputs.Revisions[main.Marks.Revision] == nil && !s.holds(s.bundle(installed))
 	switch {
-	case main.Ours() && (installed == "" || unknown):
-		state.Installed = state.Installed.After(assignment.CopyFound(main.Marks.Revision))
-	case !main.Ours() && main.Object != nil && installed != "":
-		state.Installed = state.Installed.After(assignment.CopyReleased)
+	case main.Ours():
+		state.observed.Copy = assignment.Ours
+		// The mark is old where later revisions changed nothing, so a granted bundle knows better.
+		if installed == "" || s.installed() == nil {
+			state.Installed = state.Installed.After(assignment.CopyFound(main.Marks.Revision))
+		}
+	case main.Object != nil:
+		state.observed.Copy, state.written = assignment.Foreign, ""
+		if installed != "" {
+			state.Installed = state.Installed.After(assignment.CopyReleased)
+		}
+	default:
+		state.observed.Copy = assignment.Absent
 	}
 	for _, c := range s.Copies {
 		if dropped := c.Marks.Record.Dropped; len(dropped) > 0 {

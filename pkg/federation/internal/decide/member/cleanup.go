@@ -12,6 +12,7 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/health"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/nodestate"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
 )
 
@@ -32,7 +33,7 @@ func DecideCleanUp(s *Snapshot) CleanUp {
 	}
 	directive, seen := s.Assignment.Directive, s.State.observed
 	pulling := directive.Move == rollout.Advance && s.prewarms() &&
-		(!s.onNewest() || seen.Health.Outcome == health.Progressing)
+		(!s.onGoal() || seen.Health.Outcome == health.Progressing)
 	if !seen.Intact || seen.Warming || !seen.Cause.None() {
 		return CleanUp{Pullers: !pulling}
 	}
@@ -92,12 +93,7 @@ type needs struct {
 
 func needsOf(s *Snapshot) needs {
 	n := needs{kinds: s.Assignment.Inputs.Kinds}
-	revisions := []string{s.State.Installed.Revision(), s.Assignment.Directive.Good}
-	if !s.onGood() {
-		revisions = append(revisions, s.State.observed.Adopted)
-	}
-	for _, name := range revisions {
-		bundle := s.bundle(name)
+	for _, bundle := range []*render.Bundle{s.installed(), s.Assignment.Grant.Good} {
 		if bundle == nil {
 			continue
 		}

@@ -1,9 +1,13 @@
 package member
 
 import (
+	"cmp"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"daemonfleet.io/daemonfleet/internal/deadline"
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/health"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
@@ -15,14 +19,17 @@ func HealthPolicy(s *Snapshot) health.Policy {
 	if s.Assignment.Base != nil {
 		return health.Policy{Proven: directive.Good == directive.Newest}
 	}
-	policy := health.Policy{OnTrial: directive.OnTrial && s.onNewest()}
+	policy := health.Policy{OnTrial: directive.OnTrial && s.onGoal(), Probation: directive.Probation}
 	if excused := s.excused(); excused != nil {
 		policy.HasBaseline, policy.Excused = true, excused.Nodes
 	}
 	policy.Proven = s.onGood() && !policy.HasBaseline
-	if spec := s.Assignment.Inputs.Rollout; spec != nil {
+	spec := ptr.Deref(s.Assignment.Inputs.Rollout, v1alpha1.Rollout{})
+	policy.MaxUnavailableNodes = spec.MaxUnavailableNodes
+	// A copy that was granted under a podOrder depends on the controller, whatever the spec says by now.
+	if s.installed().PolicyOr(s.Assignment.Inputs.Policy).OnDelete {
+		policy.PodOrder = cmp.Or(spec.PodOrder, &v1alpha1.PodOrder{})
 		moving := directive.Move == rollout.Advance || directive.Move == rollout.Revert
-		policy.MaxUnavailableNodes, policy.PodOrder = spec.MaxUnavailableNodes, spec.PodOrder
 		policy.MayReplace = s.mayWrite() && s.State.observed.Intact && (moving || s.onGood())
 	}
 	return policy

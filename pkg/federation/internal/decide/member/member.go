@@ -16,6 +16,7 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
 )
 
 // Snapshot is what a worker knows at one moment of a sync.
@@ -95,8 +96,8 @@ func Decide(s *Snapshot) Decision {
 	case s.DependencyChanged || s.Retry:
 		d.State.swept = nil
 	}
-	d.State.replanAt = time.Time{}
-	d.State.observed.Paused = s.Assignment.Cluster.Paused() || slices.ContainsFunc(s.Copies, func(c Copy) bool {
+	d.State.replanAt = unwatchedPoll(s)
+	d.State.observed.Paused = s.Assignment.Cluster.Paused || slices.ContainsFunc(s.Copies, func(c Copy) bool {
 		return c.Ours() && drift.Paused(c.Object)
 	})
 	if sequence := s.main().Marks.Sequence; sequence > s.Assignment.Directive.Sequence {
@@ -106,6 +107,7 @@ func Decide(s *Snapshot) Decision {
 		return decideRemoval(s, d.State)
 	}
 	d.Action = Converge
+	d.State = checkExpected(s, d.State)
 	d.Goal, d.Mode, d.Err = goal(s)
 	if (s.Assignment.Directive.ReadOnly || !d.State.writable()) && !s.holds(d.Goal) {
 		d.Goal = nil
@@ -133,13 +135,22 @@ func (s *Snapshot) holds(bundle *render.Bundle) bool {
 	return bundle != nil && s.main().Marks.Record.Bundle == bundle.Digest
 }
 
-// bundle returns nil if the revision is not known, or does not render for this cluster.
-func (s *Snapshot) bundle(revision string) *render.Bundle {
-	bundle, _ := s.Assignment.Inputs.Revisions.Bundle(revision, s.Assignment.Cluster)
-	return bundle
+func (s *Snapshot) onGood() bool { return s.holds(s.Assignment.Grant.Good) }
+
+// onGoal reports whether the cluster has been given what the rollout advances it to.
+func (s *Snapshot) onGoal() bool {
+	return s.Assignment.Directive.Move != rollout.Revert && s.holds(s.Assignment.Grant.Goal)
 }
 
-func (s *Snapshot) onGood() bool   { return s.holds(s.bundle(s.Assignment.Directive.Good)) }
-func (s *Snapshot) onNewest() bool { return s.holds(s.bundle(s.Assignment.Directive.Newest)) }
+// installed returns the granted bundle that the copy has, or nil.
+func (s *Snapshot) installed() *render.Bundle {
+	grant := &s.Assignment.Grant
+	for _, bundle := range []*render.Bundle{grant.Goal, grant.Held, grant.Good} {
+		if s.holds(bundle) {
+			return bundle
+		}
+	}
+	return nil
+}
 
 func (s *Snapshot) mayWrite() bool { return !s.Assignment.Directive.ReadOnly && s.State.writable() }

@@ -37,9 +37,7 @@ func Pullers(s *Snapshot, bundle *render.Bundle, mode plan.Mode, holdImage strin
 		return nil, nil
 	}
 	// Reverting the base is a rollback, to images that the nodes have.
-	// A cluster that catches up also goes to the good revision, but has never pulled it.
-	directive := s.Assignment.Directive
-	if good := s.bundle(directive.Good); good != nil && good.Digest == bundle.Digest && !directive.CatchUp {
+	if good := s.Assignment.Grant.Good; good != nil && good.Digest == bundle.Digest {
 		return nil, nil
 	}
 	var pullers []Puller

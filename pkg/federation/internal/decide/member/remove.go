@@ -136,14 +136,7 @@ func timeToEnd(o *kube.Object, now time.Time) time.Duration {
 // Unlisted returns the dependencies that a known revision names, and that are not among
 // those listed by the managed label. One may have lost the label while nothing repaired it.
 func Unlisted(s *Snapshot, listed []*kube.Object) []dependency.Ref {
-	named := sets.New[dependency.Ref]()
-	for revision := range s.Assignment.Inputs.Revisions {
-		if bundle := s.bundle(revision); bundle != nil {
-			for _, d := range bundle.Dependencies {
-				named.Insert(d.Ref)
-			}
-		}
-	}
+	named := sets.New(s.Assignment.Named...)
 	for _, o := range listed {
 		named.Delete(dependency.RefOf(o))
 	}

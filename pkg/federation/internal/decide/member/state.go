@@ -18,6 +18,12 @@ type State struct {
 	// planned holds the copies as the latest plan left them.
 	planned []Copy
 	settled plan.Settled
+	// written is the digest that this worker last left on the copy, which the host side may not know of yet.
+	written string
+	// unexpected is true while the copy has a digest that neither side can account for.
+	unexpected bool
+	counted    count
+	captured   capture
 	// replanAt is when to plan again without an event, and wakeAt when only to judge or clean up. Either may be zero.
 	replanAt, wakeAt time.Time
 	// polls counts the plans in a row that could not be carried out.
@@ -32,6 +38,7 @@ type State struct {
 // Begin starts an attempt at a directive.
 func (s State) Begin(directive assignment.Directive) State {
 	s.observed, s.wakeAt = assignment.Observation{Directive: directive}, time.Time{}
+	s.unexpected = s.unexpected && directive.Remove == ""
 	return s
 }
 
@@ -59,4 +66,4 @@ func (s State) Wake() time.Time { return deadline.Earliest(s.wakeAt, s.replanAt)
 func (s State) Unchecked() bool { return s.reported == nil && !s.Installed.Any() }
 
 // writable reports whether nothing that this sync has seen forbids a write.
-func (s *State) writable() bool { return !s.observed.Paused && s.observed.Ahead == 0 }
+func (s *State) writable() bool { return !s.observed.Paused && s.observed.Ahead == 0 && !s.unexpected }

@@ -62,13 +62,18 @@ var newToTheRole = []kube.Resource{
 	kube.ReplicationControllers, kube.Ingresses,
 }
 
-// Refused reports whether the error of a search is one that no retry would end. The object
-// then stays, since it may have users, and the removal goes on. Any other error must be retried.
-func (u *Users) Refused(search Search, err error) bool {
+// Refused reports whether the error of a search is one that no retry would end, so that the removal
+// goes on. An adopted object then stays, since it had users before. One that was created for the
+// copy is judged by the pods alone, or such a member would keep every Secret and binding for ever.
+func (u *Users) Refused(search Search, err error, adopted bool) bool {
 	if !apierrors.IsForbidden(err) || !slices.Contains(newToTheRole, search.Resource) {
 		return false
 	}
-	u.reason = fmt.Sprintf("the member role cannot list %s, which may use it; join the cluster again", search.Resource)
+	if adopted {
+		u.reason = fmt.Sprintf("the member role cannot list %s, which may use it; join the cluster again", search.Resource)
+	} else if len(u.suspects) > 0 {
+		u.reason = "a pod of another workload uses it"
+	}
 	return true
 }
 

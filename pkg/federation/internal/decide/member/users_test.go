@@ -184,7 +184,7 @@ func TestAFailedSearchNeverLetsAnObjectGo(t *testing.T) {
 		"so is any other error":              {kube.Deployments, errors.New("timeout"), false},
 	} {
 		users := NewUsers(now)
-		equal(t, name, users.Refused(Search{Resource: tc.res}, tc.err), tc.stays)
+		equal(t, name, users.Refused(Search{Resource: tc.res}, tc.err, true), tc.stays)
 		equal(t, name, users.ReasonToKeep() != "", tc.stays)
 	}
 }

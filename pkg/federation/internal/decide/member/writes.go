@@ -73,7 +73,10 @@ func DecideWrites(s *Snapshot, delivery Delivery) (State, Writes, error) {
 		return s.State, Writes{}, cause.New(v1alpha1.ReasonConflict,
 			"revision %s is for the namespace %s, not %s", delivery.Bundle.Revision, want.Namespace, have.Namespace)
 	}
-	in := planInput(s, delivery)
+	in, err := planInput(s, delivery)
+	if err != nil {
+		return s.State, Writes{}, err
+	}
 	p, err := plan.Make(in)
 	if err != nil {
 		return s.State, Writes{}, err
@@ -94,11 +97,13 @@ func DecideWrites(s *Snapshot, delivery Delivery) (State, Writes, error) {
 	return state, orderWrites(p, delivery.Bundle), nil
 }
 
-func planInput(s *Snapshot, delivery Delivery) plan.Input {
+func planInput(s *Snapshot, delivery Delivery) (plan.Input, error) {
 	directive, inputs := s.Assignment.Directive, s.Assignment.Inputs
+	policy, err := plan.PolicyFor(delivery.Bundle, inputs.Policy)
+	before, beforeErr := plan.PolicyFor(cmp.Or(s.installed(), delivery.Bundle), inputs.Policy)
 	in := plan.Input{
-		Owner: s.Owner, Policy: inputs.Policy, Mode: delivery.Mode, Sequence: directive.Sequence,
-		Bundle: delivery.Bundle, Good: s.bundle(directive.Good), Revisions: inputs.Revisions, Secrets: inputs.Secrets,
+		Owner: s.Owner, Policy: policy, Ignored: before.Ignore, Mode: delivery.Mode, Sequence: directive.Sequence,
+		Bundle: delivery.Bundle, Good: s.Assignment.Grant.Good, Revisions: inputs.Revisions, Secrets: inputs.Secrets,
 		Live: map[dependency.Ref]*kube.Object{}, OnHost: s.Assignment.Cluster.IsHost, Peers: delivery.Peers,
 		Settled: s.State.settled,
 	}
@@ -110,7 +115,7 @@ func planInput(s *Snapshot, delivery Delivery) plan.Input {
 		dead := notReady(delivery.Nodes)
 		in.Excused = &drift.Excused{Revision: directive.Good, Nodes: dead[:min(len(dead), maxExcused)]}
 	}
-	return in
+	return in, cmp.Or(err, beforeErr)
 }
 
 // notReady returns the sorted names of the nodes that are not Ready.
@@ -127,7 +132,10 @@ func notReady(nodes []*nodestate.Node) (names []string) {
 // notePlan takes from a plan what does not depend on carrying it out.
 func notePlan(s *Snapshot, in plan.Input, p plan.Plan) State {
 	state := s.State
-	state.settled = p.Settled
+	state.settled, state.observed.Unmanaged = p.Settled, ""
+	for _, ref := range p.Unmanaged {
+		state.observed.Unmanaged += ref.String() + "\n"
+	}
 	if !s.main().Ours() {
 		found := assignment.NoObjectsFound
 		if slices.ContainsFunc(slices.Collect(maps.Values(in.Live)), s.Owner.Owns) {
@@ -186,7 +194,7 @@ func (s State) Sending(step plan.Step) State {
 func Delivered(s *Snapshot, delivery Delivery, writes Writes) State {
 	state := s.State
 	if !writes.Withheld && delivery.Mode != plan.Prepare && s.holds(delivery.Bundle) {
-		state.observed.Intact = writes.Complete
+		state.observed.Intact, state.written = writes.Complete, delivery.Bundle.Digest
 		state.Installed = state.Installed.After(assignment.CopyFound(delivery.Bundle.Revision))
 	}
 	return state

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"encoding/json"
 	"reflect"
 	"slices"
 	"strings"
@@ -82,6 +81,7 @@ func (p *builder) daemonSet(ds render.DaemonSet) (cause.Cause, error) {
 		p.plan.First = &first
 	}
 	if old.Record.Bundle != p.Bundle.Digest || old.Revision == "" {
+		liveFields, marks.Record.Taken = p.exchangeIgnored(liveFields, old.Record)
 		if p.Good != nil && old.Record.Bundle == p.Good.Digest && p.Mode == Advance {
 			marks.Record.Adopted = ""
 		}
@@ -139,7 +139,7 @@ func (p *builder) ownMarks(live *kube.Object) (drift.Marks, error) {
 	if err != nil {
 		return marks, err
 	}
-	adopted, err := revision.New(content, p.Revisions.Revisions()...)
+	adopted, err := revision.New(content, p.Revisions...)
 	if err != nil {
 		return marks, cause.New(v1alpha1.ReasonConflict,
 			"%s cannot be adopted, because it could not be restored: %v", dependency.RefOf(live), err)
@@ -147,23 +147,6 @@ func (p *builder) ownMarks(live *kube.Object) (drift.Marks, error) {
 	p.plan.Adopted = append(p.plan.Adopted, adopted)
 	marks.Revision, marks.Record.Adopted = adopted.Name, adopted.Name
 	return marks, nil
-}
-
-func adoptedContent(daemonSet *kube.Object, dependencies []*kube.Object) (revision.Content, error) {
-	content := revision.Content{Adopted: true, Discover: true}
-	for _, object := range append([]*kube.Object{daemonSet}, dependencies...) {
-		fields, err := render.Clean(object)
-		if err != nil {
-			return content, err
-		}
-		if raw := json.RawMessage(digest.JSON(fields)); object == daemonSet {
-			content.DaemonSet = raw
-		} else {
-			content.Objects = append(content.Objects, raw)
-			content.Include = append(content.Include, revision.Include{Ref: dependency.RefOf(object)})
-		}
-	}
-	return content, nil
 }
 
 // helmResourcePolicy is how a user keeps a Helm upgrade from deleting an object that has left the chart.

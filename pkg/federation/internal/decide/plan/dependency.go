@@ -105,6 +105,9 @@ func (p *builder) isSource(d render.Dependency) bool { return p.OnHost && d.Ref 
 // useForeign leaves an object of the member's as it is.
 func (p *builder) useForeign(d render.Dependency, live, want fieldpath.Tree) {
 	p.plan.Unwatched = true
+	if want != nil {
+		p.plan.Unmanaged = append(p.plan.Unmanaged, d.Ref)
+	}
 	// A source differs from an older revision, which must not keep the host from a repair or a rollback.
 	if want == nil || p.isSource(d) || !differs(d.Ref, want, live) {
 		return
@@ -165,10 +168,16 @@ func (p *builder) manage(d render.Dependency, live *kube.Object, liveFields, wan
 		// Another owner copies an equal Secret from another namespace of the host.
 		share.waitsFor = nil
 	}
-	if drift.Paused(live) || slices.ContainsFunc(marks.Owners, func(name string) bool { return name != p.Owner.Name && p.Peers.Paused(name) }) {
+	sharerPaused := slices.ContainsFunc(marks.Owners, func(name string) bool {
+		return name != p.Owner.Name && p.Peers.Paused(name)
+	})
+	if drift.Paused(live) || sharerPaused {
 		p.plan.Unwatched = true
-		if want != nil && share.want != marks.Record.Holds {
-			p.waiting = cmp.Or(p.waiting, cause.New(v1alpha1.ReasonPaused, "%s cannot change while it, or a copy that shares it, is paused", d.Ref))
+		drifted := want != nil && !drift.Paused(live) && !d.Ref.IsBinding() &&
+			drift.NewTarget(want, keptFields(d.Ref, want)).Compare(liveFields, marks.Record) == drift.Drifted
+		if drifted || (want != nil && share.want != marks.Record.Holds) {
+			p.waiting = cmp.Or(p.waiting,
+				cause.New(v1alpha1.ReasonPaused, "%s cannot change while it, or a copy that shares it, is paused", d.Ref))
 		}
 		return nil
 	}

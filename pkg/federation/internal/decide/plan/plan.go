@@ -4,13 +4,9 @@ package plan
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
-	"k8s.io/utils/ptr"
-
 	"daemonfleet.io/daemonfleet/internal/kube"
-	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
@@ -29,14 +25,6 @@ type Owner struct {
 // Owns reports whether an object carries the owner's marks.
 func (o Owner) Owns(object *kube.Object) bool {
 	return slices.Contains(drift.Owners(object, o.Fleet), o.Name)
-}
-
-// Policy is the part of a Propagation's spec that applies to every revision.
-type Policy struct {
-	Adopt, RestartOnChange bool
-	// OnDelete is true if the controller replaces the pods itself.
-	OnDelete bool
-	Ignore   []fieldpath.Path
 }
 
 // Mode says why a bundle is being written, which matters to shared dependencies.
@@ -63,16 +51,19 @@ type Peers struct {
 
 // Input is everything that a plan depends on.
 type Input struct {
-	Owner    Owner
+	Owner Owner
+	// Policy is the one that applies to Bundle.
 	Policy   Policy
 	Mode     Mode
 	Sequence int64
 	Bundle   *render.Bundle
 	Secrets  render.Secrets
-	// Good is the cluster's bundle of the last good revision, or nil.
+	// Good is what the cluster last ran well, or nil.
 	Good *render.Bundle
+	// Ignored are the paths that the bundle on the copy leaves to the member.
+	Ignored []fieldpath.Path
 	// Revisions are the Propagation's, whose names an adopted revision must not take.
-	Revisions render.Library
+	Revisions []*revision.Revision
 	// Excused replaces the copy's list of excused nodes.
 	Excused *drift.Excused
 	// Live holds the member's objects. An absent one has no entry.
@@ -129,6 +120,8 @@ type Plan struct {
 	Notes []cause.Cause
 	// Unwatched is true if the plan rests on objects whose changes bring no event.
 	Unwatched bool
+	// Unmanaged are the dependencies for which the member uses its own.
+	Unmanaged []dependency.Ref
 	Settled   Settled
 }
 
@@ -142,12 +135,16 @@ func Make(in Input) (Plan, error) {
 		}
 		arrived = arrived && in.Owner.Owns(live) && drift.Read(live).Record.Bundle == in.Bundle.Digest
 	}
+	if arrived && in.Bundle.Captured && in.asCaptured() {
+		return Plan{Unwatched: true}, nil
+	}
 	p := builder{Input: in}
 	if err := p.dependencies(); err != nil {
 		return Plan{}, err
 	}
-	if blocked := !p.plan.Cause.None(); !arrived && (blocked || !p.waiting.None()) {
-		held := Plan{Cause: cmp.Or(p.plan.Cause, p.waiting), Notes: p.plan.Notes}
+	// The other users of a shared dependency must not keep a failed DaemonSet from going back.
+	if blocked := !p.plan.Cause.None(); !arrived && (blocked || (!p.waiting.None() && in.Mode != Revert)) {
+		held := Plan{Cause: cmp.Or(p.plan.Cause, p.waiting), Notes: p.plan.Notes, Unmanaged: p.plan.Unmanaged}
 		if !blocked {
 			held.Steps = p.claims
 		}
@@ -203,21 +200,4 @@ func fieldsOf(o *kube.Object) (fieldpath.Tree, error) {
 		return nil, nil
 	}
 	return o.SharedFields()
-}
-
-// NewPolicy reads a Propagation's spec.
-func NewPolicy(spec v1alpha1.PropagationSpec) (Policy, error) {
-	policy := Policy{
-		Adopt:           spec.ConflictPolicy == v1alpha1.ConflictAdopt,
-		RestartOnChange: spec.Dependencies == nil || ptr.Deref(spec.Dependencies.RestartOnChange, true),
-		OnDelete:        spec.Rollout != nil && spec.Rollout.PodOrder != nil,
-	}
-	for _, text := range spec.IgnoreFields {
-		path, err := fieldpath.Parse(text)
-		if err != nil {
-			return policy, fmt.Errorf("ignoreFields: %w", err)
-		}
-		policy.Ignore = append(policy.Ignore, path)
-	}
-	return policy, nil
 }

@@ -102,6 +102,14 @@ type Bundle struct {
 // Main returns the DaemonSet that has the Propagation's name. It is written last, so its marks speak for the set.
 func (b *Bundle) Main() DaemonSet { return b.DaemonSets[len(b.DaemonSets)-1] }
 
+// PolicyOr returns the bundle's policy, or the implied one if the bundle is nil or has none.
+func (b *Bundle) PolicyOr(implied revision.Policy) revision.Policy {
+	if b == nil || b.Policy == nil {
+		return implied
+	}
+	return *b.Policy
+}
+
 // HasDaemonSet reports whether ref names one of the bundle's DaemonSets.
 func (b *Bundle) HasDaemonSet(ref dependency.Ref) bool {
 	return slices.ContainsFunc(b.DaemonSets, func(ds DaemonSet) bool { return ds.Ref == ref })

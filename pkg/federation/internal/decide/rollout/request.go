@@ -2,18 +2,19 @@ package rollout
 
 import (
 	"slices"
+	"time"
 
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 )
 
 // obey carries out an undo or a retry, once.
 func (d *decider) obey(request v1alpha1.RolloutRequest) {
-	if request.ID == "" || request.ID == d.State.HandledRequest {
+	if request.ID == "" || request.ID == d.state.HandledRequest {
 		return
 	}
-	d.State.HandledRequest, d.Commit = request.ID, true
+	d.state.HandledRequest, d.out.Commit = request.ID, true
 	switch {
-	case request.Revision != d.Revision:
+	case request.Revision != d.in.Revision:
 	case request.Action == v1alpha1.ActionUndo:
 		d.undo(request.To)
 	case request.Action == v1alpha1.ActionRetry:
@@ -22,12 +23,16 @@ func (d *decider) obey(request v1alpha1.RolloutRequest) {
 }
 
 func (d *decider) undo(to string) {
-	s := &d.State
+	s := &d.state
+	if slices.Contains(s.UnprovenRevisions, to) {
+		// An undo skips every wave, so it must not be a way to send what has not been through them.
+		return
+	}
 	good := s.LastGoodRevision
-	if to != "" || good == d.Revision {
+	if to != "" || good == d.in.Revision {
 		good = to
 	}
-	if good == "" && !d.anyAdopted() {
+	if to == "" && !d.canReturn() {
 		if s.Phase != v1alpha1.PhaseComplete {
 			d.stop(v1alpha1.PhaseHalted, "undone by hand, but there is no earlier revision to return to")
 		}
@@ -37,38 +42,43 @@ func (d *decider) undo(to string) {
 		// What was undone is no longer good, and what was good before the target is not known.
 		s.LastGoodRevision, s.PreviousGoodRevision = good, ""
 	}
+	d.out.UndoneTo = to
 	d.stop(v1alpha1.PhaseRolledBack, "undone by hand")
 }
 
-func (d *decider) anyAdopted() bool {
-	return slices.ContainsFunc(d.Clusters, func(c Cluster) bool { return c.Adopted })
+// canReturn reports whether a rollback would have anywhere to go.
+func (d *decider) canReturn() bool {
+	return (d.in.GoodIsKnown && d.state.LastGoodRevision != d.in.Revision) ||
+		slices.ContainsFunc(d.in.Clusters, func(c Cluster) bool { return c.CanReturn })
 }
 
 func (d *decider) stop(phase v1alpha1.RolloutPhase, message string) {
-	d.State.Phase, d.State.Message, d.Commit = phase, message, true
+	d.state.Phase, d.state.Message, d.out.Commit = phase, message, true
+	d.out.Ended = phase == v1alpha1.PhaseRolledBack
 }
 
 // retry keeps the waves that passed, unless a rollback has undone them.
 func (d *decider) retry() {
-	s := &d.State
+	s := &d.state
 	switch s.Phase {
 	case v1alpha1.PhaseRolledBack:
-		*s = s.restarted(d.Revision)
+		*s = s.Restarted(d.in.Revision)
 		return
 	case v1alpha1.PhaseHalted:
 		s.Phase = v1alpha1.PhaseProgressing
 	}
-	for _, c := range d.Clusters {
+	for _, c := range d.in.Clusters {
 		part := s.Clusters[c.Name]
 		if part.Step != v1alpha1.StepFailed {
-			s.Clusters[c.Name] = Part{Step: part.Step}
+			part.since, part.progress = time.Time{}, 0
+			s.Clusters[c.Name] = part
 			continue
 		}
-		delete(s.Clusters, c.Name)
 		for i := range s.Waves {
-			if c.Wave < len(d.Policy.Waves) && s.Waves[i].Name == d.Policy.Waves[c.Wave].Name {
+			if len(d.in.Policy.Waves) > 0 && s.Waves[i].Name == d.in.Policy.Waves[d.waveOf(c)].Name {
 				s.Waves[i].SoakStarted, s.Waves[i].Soaked = nil, false
 			}
 		}
+		delete(s.Clusters, c.Name)
 	}
 }

@@ -2,7 +2,8 @@
 // pure function of a snapshot and a time, and it guarantees that:
 //
 //   - no cluster starts while an earlier wave has not passed;
-//   - no cluster starts while its wave has maxConcurrentClusters in flight;
+//   - past the first wave, an edit that no cluster has tried goes to one stand-in before any other;
+//   - no cluster starts while its wave has maxConcurrentClusters in flight, but for a first copy;
 //   - a wave passes only on evidence about the newest revision, after its soak;
 //   - losing a State that has no Commit, or any time in it but a soak's start,
 //     can only make a rollout slower.
@@ -13,6 +14,7 @@ import (
 
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/change"
 )
 
 // Evidence is what a cluster shows about the newest revision.
@@ -37,7 +39,7 @@ func (e Evidence) unobserved() bool { return e == Unobserved || e == Unreachable
 // Cluster is the snapshot of one placed cluster.
 type Cluster struct {
 	Name string
-	// Wave indexes Policy.Waves.
+	// Wave indexes Policy.Waves. It is the wave of the cluster's labels.
 	Wave     int
 	Evidence Evidence
 	// Progress rises when the cluster gets further.
@@ -46,20 +48,35 @@ type Cluster struct {
 	SteadySince time.Time
 	// Cause says what the cluster waits for, or why it is broken.
 	Cause cause.Cause
-	// Current is true if it holds the newest revision's objects.
+	// Wanted is the digest of what the newest revision gives it by its present labels and annotations.
+	Wanted string
+	// Change is what that does to it, or what it was granted does. It is nil if that cannot be rendered.
+	Change *change.Change
+	// Current is true if it holds what it was granted in this rollout, or else what it would be.
 	Current bool
-	// Unchanged is true if those are also the last good revision's. Current
-	// alone would let a failed revision through by way of a change elsewhere.
+	// Unchanged is true if it has also run that well. Current alone
+	// would let a failed revision through by way of a change elsewhere.
 	Unchanged bool
 	Paused    bool
 	// Waiting is true if something outside the rollout keeps it from starting.
 	Waiting bool
-	// Installed is true if it holds some revision, and so has something to lose.
-	Installed bool
-	// Behind is true if it never got as far as the last good revision.
-	Behind bool
-	// Adopted is true if it can return to what it ran before adoption.
-	Adopted bool
+	// Empty is true if it has no DaemonSet of the copy's name, and so nothing to lose.
+	Empty bool
+	// CanReturn is true if the host has what it ran well before.
+	CanReturn bool
+	// Refusal is the reason for which what it ran well cannot be repaired, if there is one.
+	Refusal string
+	// Pods describes what it runs now, of whichever revision.
+	Pods Pods
+}
+
+// Pods sums up the health of a cluster's copy.
+type Pods struct {
+	Ready int32
+	// Failing is true if pods crash or cannot pull, and Proven if they are of a revision that the cluster ran well.
+	Failing, Proven bool
+	// NodesLost says which nodes have died under them, if any have.
+	NodesLost cause.Cause
 }
 
 // Policy is a v1alpha1.Rollout with its defaults filled in.
@@ -67,7 +84,9 @@ type Policy struct {
 	// Waves ends with the implied last wave. Without any, every cluster changes at once and nothing halts.
 	Waves    []v1alpha1.Wave
 	Deadline time.Duration
-	Rollback bool
+	// Probation is how long a lost node still counts after a cluster is done.
+	Probation time.Duration
+	Rollback  bool
 }
 
 // Controls are what users have asked of the rollout, outside spec.
@@ -86,6 +105,8 @@ type Input struct {
 	Policy   Policy
 	Controls Controls
 	Clusters []Cluster
+	// GoodIsKnown is true if the host has the last good revision.
+	GoodIsKnown bool
 }
 
 // Move is what one cluster should do.
@@ -99,7 +120,7 @@ const (
 	Advance
 	// Finish keeps the newest revision if the cluster has it, and else stays.
 	Finish
-	// Revert goes to the last good revision.
+	// Revert goes back to what the cluster ran well, if it has left that.
 	Revert
 )
 
@@ -108,6 +129,14 @@ type Decision struct {
 	State State
 	// Moves has an entry for each of Input.Clusters.
 	Moves []Move
+	// StandIns names the clusters that try an edit ahead of the others, and says why.
+	StandIns map[string]cause.Cause
+	// Waits says what holds back the clusters that have yet to catch up.
+	Waits cause.Cause
+	// UndoneTo is the revision that an undo has just named.
+	UndoneTo string
+	// Ended is true if the rollout has just come to an end, and with it its approvals and its promotion.
+	Ended bool
 	// Commit is true if State must be stored before Moves are made.
 	Commit bool
 	// Wake is when time alone changes the decision, or zero.
@@ -116,71 +145,77 @@ type Decision struct {
 
 // Decide advances a rollout. It does not change previous.
 func Decide(previous State, in Input) Decision {
-	d := &decider{Input: in, Decision: Decision{State: previous.next(in), Moves: make([]Move, len(in.Clusters))}}
+	if previous.Revision != in.Revision {
+		previous = previous.Restarted(in.Revision)
+	}
+	d := &decider{in: in, out: Decision{Moves: make([]Move, len(in.Clusters))}, state: previous.next(in)}
 	d.obey(in.Controls.Request)
 	switch {
-	case d.State.Stopped():
+	case d.state.Stopped():
 	case len(in.Policy.Waves) == 0:
 		d.allAtOnce()
 	default:
 		d.inWaves()
 	}
 	for i, c := range in.Clusters {
-		d.Moves[i] = d.move(c)
+		d.out.Moves[i] = d.move(c)
 	}
-	return d.Decision
+	d.out.State = d.state
+	return d.out
 }
 
+// decider holds one decision while it is being made.
 type decider struct {
-	Input
-	Decision
+	in    Input
+	state State
+	out   Decision
+	// lostNodes names the clusters that this decision has failed during their probation.
+	lostNodes []string
 }
 
 func (d *decider) move(c Cluster) Move {
-	// Unchanged is about the last good revision before this decision, which may have completed the newest.
-	c.Unchanged = c.Unchanged || (c.Current && d.State.LastGoodRevision == d.Revision)
-	admitted := c.Unchanged || d.State.Clusters[c.Name].begun() || (len(d.Policy.Waves) == 0 && (c.Current || !c.Waiting))
+	part, complete := d.state.Clusters[c.Name], d.state.Phase == v1alpha1.PhaseComplete
+	staged := len(d.in.Policy.Waves) > 0
+	// Unchanged is about the time before this decision, which may have completed the revision.
+	done := c.Unchanged || (c.Current && complete && !part.Begun() && (!staged || !part.Probation.IsZero()))
+	admitted := done || part.Begun() || (!staged && (c.Current || !c.Waiting))
 	switch {
-	case d.State.Phase == v1alpha1.PhaseRolledBack && d.spared(c):
-		return Stay
-	case d.State.Phase == v1alpha1.PhaseRolledBack:
+	case d.state.Phase == v1alpha1.PhaseRolledBack:
+		return Revert
+	case d.in.Policy.Rollback && part.Step == v1alpha1.StepFailed && part.CatchUp && !part.First && !part.Undelivered:
 		return Revert
 	case !admitted:
 		return Stay
-	case !c.Unchanged && (d.State.Phase == v1alpha1.PhaseHalted || d.Controls.Paused):
+	case complete && (part.First || c.Empty) && staged:
+		return Advance
+	case !done && (d.state.Phase == v1alpha1.PhaseHalted || d.in.Controls.Paused):
 		return Finish
 	}
 	return Advance
 }
 
-// spared reports whether a rollback would move a cluster forward, which only a wave or a named revision may do.
-func (d *decider) spared(c Cluster) bool {
-	named := d.Controls.Request.To != "" && d.Controls.Request.Revision == d.Revision
-	return c.Behind && !c.Current && !named && !d.State.Clusters[c.Name].begun()
-}
-
 func (d *decider) wakeAt(t time.Time) {
-	if d.Wake.IsZero() || t.Before(d.Wake) {
-		d.Wake = t
+	if d.out.Wake.IsZero() || t.Before(d.out.Wake) {
+		d.out.Wake = t
 	}
 }
 
 // allAtOnce only keeps track of whether the revision has proved good.
 func (d *decider) allAtOnce() {
-	s := &d.State
+	s := &d.state
 	s.Clusters, s.Waves, s.Wave, s.Message = nil, nil, "", ""
-	settled, proved := len(d.Clusters) > 0, false
-	for _, c := range d.Clusters {
+	settled, proved := len(d.in.Clusters) > 0, false
+	for _, c := range d.in.Clusters {
 		settled = settled && (c.Paused || c.Evidence == Unreachable || c.Evidence.settled())
 		proved = proved || c.Evidence == Healthy
 	}
 	if settled && proved {
-		s.markGood(d.Revision)
+		s.markGood(d.in.Revision)
 	}
 	switch {
 	case settled || s.Phase == v1alpha1.PhaseComplete:
 		s.Phase = v1alpha1.PhaseComplete
-	case d.Controls.Paused:
+	case d.in.Controls.Paused:
 		s.Phase, s.Message = v1alpha1.PhasePaused, pausedMessage
 	default:
 		s.Phase = v1alpha1.PhaseProgressing

@@ -8,40 +8,59 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
 )
 
+// excuse keeps a revision from being blamed for what was wrong before it, unless it has made that worse.
+func (d *decider) excuse(c Cluster) Cluster {
+	part := d.state.Clusters[c.Name]
+	stillFailing := c.Current && c.Pods.Failing && part.WasFailing && c.Pods.Ready >= part.ReadyBefore
+	stillRefusing := !c.Current && part.RefusalBefore != "" && c.Cause.Reason == part.RefusalBefore
+	if !c.Evidence.unobserved() && (stillFailing || stillRefusing) {
+		c.Evidence = Inconclusive
+	}
+	return c
+}
+
 // watch brings a cluster's part up to date with its evidence.
 func (d *decider) watch(c Cluster) {
-	part := d.State.Clusters[c.Name]
+	part := d.state.Clusters[c.Name]
 	switch {
-	case !part.begun() || part.Step == v1alpha1.StepFailed:
+	case d.state.OnProbation(c.Name, d.in.Now):
+		d.wakeAt(part.Probation)
+		if c.Pods.NodesLost.None() || !c.Current {
+			return
+		}
+		part, d.out.Commit = part.failed(c.Pods.NodesLost, true), true
+		d.lostNodes = append(d.lostNodes, c.Name)
+	case !part.Begun() || part.Step == v1alpha1.StepFailed:
 		return
 	case c.Paused:
 		// It needs room within maxConcurrentClusters again when it is resumed.
-		delete(d.State.Clusters, c.Name)
+		delete(d.state.Clusters, c.Name)
 		return
 	case c.Evidence == Broken:
-		part = Part{Step: v1alpha1.StepFailed, Failure: c.Cause}
+		part = part.failed(c.Cause, c.Current)
 	case c.Evidence.settled():
 		part.since = time.Time{}
 		if c.Evidence == Healthy {
 			part.Step = v1alpha1.StepPassed
 		}
 	case d.overdue(&part, c.Progress):
-		part = Part{Step: v1alpha1.StepFailed, Failure: d.deadlineFailure(c)}
+		part = part.failed(d.deadlineFailure(c), c.Current)
 	}
-	d.State.Clusters[c.Name] = part
+	d.out.Commit = d.out.Commit || (part.CatchUp && part.Step == v1alpha1.StepFailed)
+	d.state.Clusters[c.Name] = part
 }
 
 // overdue runs a cluster's deadline, which stands still while the rollout is paused.
 func (d *decider) overdue(part *Part, progress int) bool {
-	if part.since.IsZero() || progress > part.progress || d.Controls.Paused {
-		part.since, part.progress = d.Now, max(progress, part.progress)
+	if part.since.IsZero() || progress > part.progress || d.in.Controls.Paused {
+		part.since, part.progress = d.in.Now, max(progress, part.progress)
 	}
-	if d.Controls.Paused {
+	if d.in.Controls.Paused {
 		part.since = time.Time{}
 		return false
 	}
-	deadline := part.since.Add(d.Policy.Deadline)
-	if d.Now.Before(deadline) {
+	deadline := part.since.Add(d.in.Policy.Deadline)
+	if d.in.Now.Before(deadline) {
 		d.wakeAt(deadline)
 		return false
 	}
@@ -50,11 +69,12 @@ func (d *decider) overdue(part *Part, progress int) bool {
 
 func (d *decider) deadlineFailure(c Cluster) cause.Cause {
 	if c.Evidence.unobserved() {
-		return cause.New(v1alpha1.ReasonUnreachable, "unreachable for %s after it was sent the revision, which may have cut it off: %s",
-			d.Policy.Deadline, cmp.Or(c.Cause.Message, "no answer"))
+		return cause.New(v1alpha1.ReasonUnreachable,
+			"unreachable for %s after it was sent the revision, which may have cut it off: %s",
+			d.in.Policy.Deadline, cmp.Or(c.Cause.Message, "no answer"))
 	}
 	return cause.New(v1alpha1.ReasonProgressDeadlineExceeded, "no progress for %s: %s",
-		d.Policy.Deadline, cmp.Or(c.Cause.Message, "its pods are not ready"))
+		d.in.Policy.Deadline, cmp.Or(c.Cause.Message, "its pods are not ready"))
 }
 
 // tally is the state of one wave's clusters.
@@ -74,8 +94,8 @@ type tally struct {
 func (d *decider) count(clusters []Cluster) tally {
 	var t tally
 	for _, c := range clusters {
-		part := d.State.Clusters[c.Name]
-		if c.Unchanged && !part.begun() {
+		part := d.state.Clusters[c.Name]
+		if !d.changes(c) {
 			t.passed++
 			continue
 		}
@@ -85,7 +105,7 @@ func (d *decider) count(clusters []Cluster) tally {
 			t.failed = append(t.failed, c)
 		case c.Paused, part.Step == v1alpha1.StepSkipped && c.Evidence.unobserved():
 			t.skipped++
-		case !part.begun():
+		case !part.Begun():
 			t.waiting = append(t.waiting, c)
 		case c.Evidence.settled():
 			t.passed++
@@ -102,3 +122,6 @@ func (d *decider) count(clusters []Cluster) tally {
 	}
 	return t
 }
+
+// changes reports whether the rollout has, or has had, something to do in a cluster.
+func (d *decider) changes(c Cluster) bool { return !c.Unchanged || d.state.Clusters[c.Name].Begun() }

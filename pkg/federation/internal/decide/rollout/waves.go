@@ -1,8 +1,10 @@
 package rollout
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -12,48 +14,92 @@ import (
 
 // wave is one wave during one decision.
 type wave struct {
-	v1alpha1.Wave
+	spec     v1alpha1.Wave
 	clusters []Cluster
 	status   v1alpha1.WaveStatus
-	tally
+	tally    tally
+	// leads is true of a first wave that others follow. Its clusters try a change together.
+	leads bool
+	// standInSoak is the longest soak of the waves that should have tried a change before this one.
+	standInSoak time.Duration
+}
+
+// waveOf returns the index of the wave in which a cluster started, or else of the one that its labels put it in.
+func (d *decider) waveOf(c Cluster) int {
+	part := d.state.Clusters[c.Name]
+	named := func(w v1alpha1.Wave) bool { return w.Name == part.Wave }
+	if i := slices.IndexFunc(d.in.Policy.Waves, named); i >= 0 && (part.Begun() || d.state.OnProbation(c.Name, d.in.Now)) {
+		return i
+	}
+	return c.Wave
+}
+
+func (d *decider) newWaves() []*wave {
+	waves := make([]*wave, len(d.in.Policy.Waves))
+	longest := soakOf(d.in.Policy.Waves[0])
+	for i, spec := range d.in.Policy.Waves {
+		status := v1alpha1.WaveStatus{Name: spec.Name, Phase: v1alpha1.PhasePending}
+		for _, old := range d.state.Waves {
+			if old.Name == spec.Name {
+				status.SoakStarted, status.Soaked = old.SoakStarted, old.Soaked
+			}
+		}
+		waves[i] = &wave{spec: spec, status: status, standInSoak: longest}
+		longest = max(longest, soakOf(spec))
+	}
+	return waves
+}
+
+func soakOf(spec v1alpha1.Wave) time.Duration {
+	if spec.Soak == nil {
+		return 0
+	}
+	return spec.Soak.Duration
 }
 
 func (d *decider) inWaves() {
-	waves := make([]*wave, len(d.Policy.Waves))
-	for i, spec := range d.Policy.Waves {
-		waves[i] = &wave{Wave: spec, status: v1alpha1.WaveStatus{Name: spec.Name, Phase: v1alpha1.PhasePending}}
-		for _, old := range d.State.Waves {
-			if old.Name == spec.Name {
-				waves[i].status.SoakStarted, waves[i].status.Soaked = old.SoakStarted, old.Soaked
-			}
+	waves, complete := d.newWaves(), d.state.Phase == v1alpha1.PhaseComplete
+	for _, c := range d.in.Clusters {
+		c = d.excuse(c)
+		if complete {
+			d.reconsider(c)
 		}
-	}
-	for _, c := range d.Clusters {
+		w := waves[d.waveOf(c)]
+		if part := d.state.Clusters[c.Name]; part.Begun() && part.Wave == "" {
+			// The part was read from a status entry, which has only its step.
+			part.Wave, part.Soaked, part.CatchUp, part.Wanted = w.spec.Name, w.status.Soaked, complete, c.Wanted
+			d.state.Clusters[c.Name] = part
+		}
 		d.watch(c)
-		waves[c.Wave].clusters = append(waves[c.Wave].clusters, c)
+		w.clusters = append(w.clusters, c)
 	}
 	for _, w := range waves {
 		w.tally = d.count(w.clusters)
 	}
-	if d.State.Phase == v1alpha1.PhaseComplete {
-		d.catchUp(waves)
-	} else if failed := slices.IndexFunc(waves, (*wave).tooManyFailed); failed >= 0 {
+	// A first wave that takes the whole fleet protects nothing, so one of its clusters goes ahead.
+	first := waves[0]
+	first.leads = !complete && !first.status.Soaked && (len(first.clusters) < len(d.in.Clusters) || first.tally.changing < 2)
+	switch failed := slices.IndexFunc(waves, d.failsRevision); {
+	case failed >= 0:
 		d.fail(waves, failed)
-	} else {
+	case complete:
+		d.catchUp(waves)
+	default:
+		d.state.markUnproven()
 		d.advance(waves)
 	}
-	d.State.Waves = nil
+	d.state.Waves = nil
 	for i, w := range waves {
 		if implied := i == len(waves)-1; !implied || len(w.clusters) > 0 {
-			d.State.Waves = append(d.State.Waves, w.report())
+			d.state.Waves = append(d.state.Waves, w.report())
 		}
 	}
 }
 
 func (w *wave) report() v1alpha1.WaveStatus {
 	s := w.status
-	s.Clusters, s.InFlight, s.Passed = int32(len(w.clusters)), int32(w.inFlight), int32(w.passed)
-	s.Failed, s.Skipped = int32(len(w.failed)), int32(w.skipped)
+	s.Clusters, s.InFlight, s.Passed = int32(len(w.clusters)), int32(w.tally.inFlight), int32(w.tally.passed)
+	s.Failed, s.Skipped = int32(len(w.tally.failed)), int32(w.tally.skipped)
 	return s
 }
 
@@ -64,25 +110,44 @@ func (w *wave) scale(limit *intstr.IntOrString, roundUp bool) int {
 	return n
 }
 
-func (w *wave) tooManyFailed() bool { return len(w.failed) > w.scale(w.MaxFailedClusters, false) }
-
 func (w *wave) hasRoom() bool {
-	return w.MaxConcurrentClusters == nil || w.inFlight < max(1, w.scale(w.MaxConcurrentClusters, true))
+	return w.spec.MaxConcurrentClusters == nil || w.tally.inFlight < max(1, w.scale(w.spec.MaxConcurrentClusters, true))
+}
+
+// failures returns the failed clusters of a wave whose parts match.
+func (d *decider) failures(w *wave, match func(Part) bool) []Cluster {
+	return slices.DeleteFunc(slices.Clone(w.tally.failed), func(c Cluster) bool { return !match(d.state.Clusters[c.Name]) })
+}
+
+// failsRevision reports whether too many clusters of a wave have failed in the revision's own rollout.
+// Once that has completed, it takes a lost node: a wave that shrinks must not undo a revision long after.
+func (d *decider) failsRevision(w *wave) bool {
+	failed := d.failures(w, func(p Part) bool { return !p.CatchUp })
+	justLostNodes := func(c Cluster) bool { return slices.Contains(d.lostNodes, c.Name) }
+	if d.state.Phase == v1alpha1.PhaseComplete && !slices.ContainsFunc(failed, justLostNodes) {
+		return false
+	}
+	return len(failed) > w.scale(w.spec.MaxFailedClusters, false)
 }
 
 func (d *decider) fail(waves []*wave, at int) {
 	for _, w := range waves[:at] {
 		w.status.Phase = v1alpha1.PhaseComplete
 	}
-	w := waves[at]
-	w.status.Phase, d.State.Wave = v1alpha1.PhaseHalted, w.Name
-	first := w.failed[0].Name
-	failure := d.State.Clusters[first].Failure
-	message := fmt.Sprintf("revision %s failed in wave %s: cluster %s: %s: %s", d.Revision, w.Name, first, failure.Reason, failure.Message)
+	s, w := &d.state, waves[at]
+	if s.Phase == v1alpha1.PhaseComplete && s.LastGoodRevision == d.in.Revision {
+		s.LastGoodRevision, s.PreviousGoodRevision = s.PreviousGoodRevision, ""
+	}
+	s.markUnproven()
+	w.status.Phase, s.Wave = v1alpha1.PhaseHalted, w.spec.Name
+	first := d.failures(w, func(p Part) bool { return !p.CatchUp })[0].Name
+	failure := s.Clusters[first].Failure
+	message := fmt.Sprintf("revision %s failed in wave %s: cluster %s: %s: %s",
+		d.in.Revision, w.spec.Name, first, failure.Reason, failure.Message)
 	switch {
-	case !d.Policy.Rollback:
+	case !d.in.Policy.Rollback:
 		d.stop(v1alpha1.PhaseHalted, message)
-	case d.State.LastGoodRevision == "" && !d.anyAdopted():
+	case !d.canReturn():
 		d.stop(v1alpha1.PhaseHalted, message+"; there is no good revision to roll back to")
 	default:
 		d.stop(v1alpha1.PhaseRolledBack, message)
@@ -91,136 +156,107 @@ func (d *decider) fail(waves []*wave, at int) {
 
 // advance works on the first wave that has not passed.
 func (d *decider) advance(waves []*wave) {
-	s := &d.State
+	s := &d.state
 	s.Phase, s.Wave, s.Message = v1alpha1.PhaseProgressing, "", ""
-	proved := false
+	proved, tried := false, d.newTrials(waves)
 	for i, w := range waves {
 		// Evidence gates the waves that follow. The last one can do without its own.
-		last := !slices.ContainsFunc(waves[i+1:], func(later *wave) bool { return later.changing > 0 })
-		w.status.Phase, s.Message = d.run(w, last && proved)
-		if w.status.Phase == v1alpha1.PhaseProgressing && d.Controls.Paused {
+		last := !slices.ContainsFunc(waves[i+1:], func(later *wave) bool { return later.tally.changing > 0 })
+		w.status.Phase, s.Message = d.run(w, tried, last && proved)
+		if w.status.Phase == v1alpha1.PhaseProgressing && d.in.Controls.Paused {
 			w.status.Phase = v1alpha1.PhasePaused
 		}
 		if w.status.Phase != v1alpha1.PhaseComplete {
-			s.Phase, s.Wave = w.status.Phase, w.Name
+			s.Phase, s.Wave = w.status.Phase, w.spec.Name
 			break
 		}
-		proved = proved || w.healthy > 0
+		proved = proved || w.tally.healthy > 0
 	}
 	switch {
-	case s.Wave == "" && len(d.Clusters) > 0:
-		s.Phase, d.Commit = v1alpha1.PhaseComplete, true
-		s.markGood(d.Revision)
-		d.forgetSettled()
-	case d.Controls.Paused:
+	case s.Wave == "" && len(d.in.Clusters) > 0:
+		s.Phase, d.out.Commit, d.out.Ended = v1alpha1.PhaseComplete, true, true
+		s.markGood(d.in.Revision)
+		d.finishSettled(waves, false)
+	case d.in.Controls.Paused:
 		s.Phase, s.Message = v1alpha1.PhasePaused, pausedMessage
 	}
 }
 
 // run starts what it can of a wave, and says what the wave waits for.
-func (d *decider) run(w *wave, proved bool) (v1alpha1.RolloutPhase, string) {
-	approved := !w.RequireApproval || d.Controls.Promoted || slices.Contains(d.Controls.Approved, w.Name)
-	d.start(w, func(Cluster) bool { return approved })
-	if !w.status.Soaked && (w.unproven || len(w.waiting) > 0) {
+func (d *decider) run(w *wave, tried *trials, proved bool) (v1alpha1.RolloutPhase, string) {
+	name, controls := w.spec.Name, d.in.Controls
+	approved := !w.spec.RequireApproval || controls.Promoted || slices.Contains(controls.Approved, name)
+	d.watchStandIns(w, tried)
+	d.start(w, tried, approved)
+	t := &w.tally
+	if !w.status.Soaked && (t.unproven || len(t.waiting) > 0) {
 		d.dropSoak(w)
 	}
-	switch {
+	switch standIn := d.standInOf(w); {
 	// Those that are skipped count, since they catch up unasked once the revision has completed.
-	case len(w.waiting)+w.skipped > 0 && !approved:
-		return v1alpha1.PhaseAwaitingApproval, fmt.Sprintf("wave %s needs approval: run `daemonfleet rollout approve`", w.Name)
-	case w.inFlight > 0:
-		return v1alpha1.PhaseProgressing, fmt.Sprintf("wave %s: %d of %d clusters are done", w.Name, w.passed, len(w.clusters))
-	case len(w.waiting) > 0:
-		c := w.waiting[0]
-		return v1alpha1.PhaseProgressing, fmt.Sprintf("wave %s waits for cluster %s: %s", w.Name, c.Name, c.Cause.Message)
-	case w.changing == 0 || w.status.Soaked || (w.healthy == 0 && proved):
+	case len(t.waiting)+t.skipped > 0 && !approved:
+		return v1alpha1.PhaseAwaitingApproval, fmt.Sprintf("wave %s needs approval: run `daemonfleet rollout approve`", name)
+	case standIn != "" && t.inFlight == 0:
+		return v1alpha1.PhaseSoaking, fmt.Sprintf("wave %s: %s; it soaks for %s", name, standIn, w.standInSoak)
+	case standIn != "":
+		return v1alpha1.PhaseProgressing, fmt.Sprintf("wave %s: %s", name, standIn)
+	case t.inFlight > 0:
+		return v1alpha1.PhaseProgressing, fmt.Sprintf("wave %s: %d of %d clusters are done", name, t.passed, len(w.clusters))
+	case len(t.waiting) > 0:
+		c := t.waiting[0]
+		return v1alpha1.PhaseProgressing,
+			fmt.Sprintf("wave %s waits for cluster %s: %s", name, c.Name, cmp.Or(c.Cause.Message, "it has not answered yet"))
+	case t.changing == 0 || w.status.Soaked || (t.healthy == 0 && proved):
 		return v1alpha1.PhaseComplete, ""
-	case w.healthy == 0:
+	case t.healthy == 0:
 		d.dropSoak(w)
-		return v1alpha1.PhaseNoEvidence, fmt.Sprintf(
-			"no cluster of wave %s runs revision %s: each is unreachable, paused, failed, blocked or has no eligible node; fix one, or change the waves",
-			w.Name, d.Revision)
+		return v1alpha1.PhaseNoEvidence, fmt.Sprintf("no cluster of wave %s runs revision %s: each is unreachable, "+
+			"paused, failed, blocked or has no eligible node; fix one, or change the waves", name, d.in.Revision)
 	case d.soaking(w):
-		return v1alpha1.PhaseSoaking, fmt.Sprintf("wave %s soaks for %s", w.Name, w.Soak.Duration)
+		return v1alpha1.PhaseSoaking, fmt.Sprintf("wave %s soaks for %s", name, w.spec.Soak.Duration)
 	}
 	w.status.Soaked = true
+	for _, c := range w.clusters {
+		if part := d.state.Clusters[c.Name]; part.Step == v1alpha1.StepPassed && c.Evidence == Healthy {
+			d.prove(c, tried)
+		}
+	}
 	return v1alpha1.PhaseComplete, ""
 }
 
 // dropSoak commits, or a restart would find the old start and count the time since.
 func (d *decider) dropSoak(w *wave) {
 	if w.status.SoakStarted != nil {
-		w.status.SoakStarted, d.Commit = nil, true
+		w.status.SoakStarted, d.out.Commit = nil, true
 	}
 }
 
 func (d *decider) soaking(w *wave) bool {
-	if w.Soak == nil || w.Soak.Duration == 0 || d.Controls.Promoted {
+	soak := soakOf(w.spec)
+	if soak == 0 || d.in.Controls.Promoted {
 		return false
 	}
-	if w.status.SoakStarted == nil {
-		w.status.SoakStarted = &metav1.MicroTime{Time: d.Now}
+	var started time.Time
+	if w.status.SoakStarted != nil {
+		started = w.status.SoakStarted.Time
+	}
+	started, running := d.soak(started, w.tally.steadySince, soak)
+	w.status.SoakStarted = &metav1.MicroTime{Time: started}
+	return running
+}
+
+// soak returns when a soak began, which is now if started is zero, and whether it still runs.
+func (d *decider) soak(started, steadySince time.Time, length time.Duration) (time.Time, bool) {
+	if started.IsZero() {
+		started = d.in.Now
 	}
 	// The pods' own times also cover what happened while no controller was looking.
-	if w.steadySince.After(w.status.SoakStarted.Time) {
-		w.status.SoakStarted = &metav1.MicroTime{Time: w.steadySince}
+	if steadySince.After(started) {
+		started = steadySince
 	}
-	end := w.status.SoakStarted.Add(w.Soak.Duration)
-	if d.Now.Before(end) {
+	end := started.Add(length)
+	if d.in.Now.Before(end) {
 		d.wakeAt(end)
-		return true
 	}
-	return false
-}
-
-// start admits waiting clusters, and skips those that stay unreachable.
-func (d *decider) start(w *wave, allowed func(Cluster) bool) {
-	if d.Controls.Paused {
-		return
-	}
-	// Those that hold the revision already go first, since they are in flight whatever is decided here.
-	for _, current := range []bool{true, false} {
-		for _, c := range w.waiting {
-			part := d.State.Clusters[c.Name]
-			switch {
-			case c.Current != current:
-				continue
-			// One that was lost from sight with the revision is never skipped, not even after a retry.
-			case c.Evidence.unobserved() && !c.Current:
-				if d.overdue(&part, 0) {
-					part = Part{Step: v1alpha1.StepSkipped}
-				}
-			case c.Current || (allowed(c) && !c.Waiting && w.hasRoom()):
-				part, d.Commit = Part{Step: v1alpha1.StepStarted, since: d.Now}, true
-				d.wakeAt(d.Now.Add(d.Policy.Deadline))
-				if !c.Evidence.settled() {
-					w.inFlight++
-				}
-			default:
-				part = Part{}
-			}
-			d.State.Clusters[c.Name] = part
-		}
-	}
-	w.tally = d.count(w.clusters)
-}
-
-// catchUp brings a completed revision to clusters that join or return, a few at a time.
-// Too many failures in a wave keep it from replacing further agents there, but hold up no first install.
-func (d *decider) catchUp(waves []*wave) {
-	for _, w := range waves {
-		failing := w.tooManyFailed()
-		d.start(w, func(c Cluster) bool { return !failing || !c.Installed })
-		w.status.Phase = v1alpha1.PhaseComplete
-	}
-	d.forgetSettled()
-}
-
-// forgetSettled keeps a finished rollout from taking room in status.
-func (d *decider) forgetSettled() {
-	for _, c := range d.Clusters {
-		if c.Current && c.Evidence.settled() {
-			delete(d.State.Clusters, c.Name)
-		}
-	}
+	return started, d.in.Now.Before(end)
 }

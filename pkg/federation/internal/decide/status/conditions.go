@@ -24,7 +24,8 @@ type finding struct {
 
 // checks are in order of importance. The first finding is the one reported.
 var checks = []func(Facts) finding{
-	removalHeld, beingDeleted, obstructed, noClusters, rolloutStopped, clusterFailed, rolloutWaiting, clusterNotReady, rolloutUnfinished,
+	removalHeld, beingDeleted, obstructed, noClusters, rolloutStopped, coverageLossHeld, clusterFailed,
+	standingIn, rolloutWaiting, clusterNotReady, rolloutUnfinished,
 }
 
 func conditions(f Facts, summary v1alpha1.Summary) []metav1.Condition {
@@ -116,11 +117,33 @@ func noClusters(f Facts) finding {
 }
 
 func rolloutStopped(f Facts) finding {
-	if !f.Rollout.Stopped() {
+	if !f.Rollout.Stopped() && f.Rollout.Phase != v1alpha1.PhaseRollingBack {
 		return finding{}
 	}
 	return finding{cause.New(string(f.Rollout.Phase), "%s. Change the base, or run `daemonfleet rollout retry %s -n %s`",
 		phrase.Line(f.Rollout.Message, maxConditionMessage-400), f.Propagation.Name, f.Propagation.Namespace), true}
+}
+
+func coverageLossHeld(f Facts) finding {
+	if f.CoverageLoss == nil {
+		return finding{}
+	}
+	var counts []string
+	for _, c := range f.CoverageLoss.Clusters {
+		counts = append(counts, fmt.Sprintf("%s: %d of %d", c.Name, c.LostNodes, c.Nodes))
+	}
+	return finding{cause.New(v1alpha1.ReasonCoverageLossHeld,
+		"the change is held, since %s would lose the pod (%s). To go on, take the change back, label the nodes, "+
+			"or run `daemonfleet rollout approve %s -n %s --removals`",
+		phrase.Count(f.CoverageLoss.LostNodes, "node"), List(counts), f.Propagation.Name, f.Propagation.Namespace), true}
+}
+
+func standingIn(f Facts) finding {
+	working := f.Rollout.Phase == v1alpha1.PhaseProgressing || f.Rollout.Phase == v1alpha1.PhaseSoaking
+	if !underWay(f) || !working || first(f, func(e Entry) bool { return e.StandIn }) == nil {
+		return finding{}
+	}
+	return finding{Cause: cause.Cause{Reason: v1alpha1.ReasonStandIn, Message: f.Rollout.Message}}
 }
 
 func underWay(f Facts) bool {

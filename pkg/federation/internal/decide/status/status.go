@@ -3,6 +3,7 @@ package status
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -19,6 +20,8 @@ type Entry struct {
 	Placed bool
 	// Synced is true if the cluster holds the newest revision.
 	Synced bool
+	// Returning is true until it is seen to be back on what it ran before, and StandIn while it tries a change first.
+	Returning, StandIn bool
 }
 
 // Facts is everything that a status says.
@@ -31,6 +34,8 @@ type Facts struct {
 	Sequence         int64
 	Rollout          rollout.State
 	Removals         v1alpha1.RemovalStatus
+	CoverageLoss     *v1alpha1.CoverageLossStatus
+	Grants           []string
 	// HoldCause says why the held clusters are leaving.
 	HoldCause string
 	// Entries are sorted by name.
@@ -41,10 +46,11 @@ type Facts struct {
 
 // Compose returns the status that follows the Propagation's present one.
 func Compose(f Facts) v1alpha1.PropagationStatus {
+	f.Rollout = withReturns(f)
 	s := v1alpha1.PropagationStatus{
 		ObservedGeneration: f.Propagation.Generation, ObservedUID: f.Propagation.UID,
 		SourceGeneration: f.SourceGeneration, Revision: f.Rollout.Revision, Sequence: f.Sequence,
-		Summary: summarize(f.Entries),
+		Summary: summarize(f.Entries), CoverageLoss: f.CoverageLoss.DeepCopy(), Grants: f.Grants,
 	}
 	if f.Rollout.Phase != "" {
 		s.Rollout = f.Rollout.DeepCopy()
@@ -57,6 +63,22 @@ func Compose(f Facts) v1alpha1.PropagationStatus {
 	s.Clusters, s.OmittedClusters = fit(f.Entries, f.Room)
 	return s
 }
+
+// withReturns keeps a rollout from being called RolledBack while a cluster has yet to return.
+func withReturns(f Facts) rollout.State {
+	state := f.Rollout
+	state.Message, _, _ = strings.Cut(state.Message, notBackYet)
+	returning := func(e Entry) bool { return e.Returning }
+	if e := first(f, returning); e != nil && state.Phase == v1alpha1.PhaseRolledBack {
+		state.Phase = v1alpha1.PhaseRollingBack
+		state.Message = phrase.Line(state.Message, maxConditionMessage/2) + notBackYet +
+			List(names(f, returning)) + "; " + about(f, *e, returning).Message
+	}
+	return state
+}
+
+// notBackYet begins the part of a rollout's message that is made anew each time.
+const notBackYet = "; not back yet: "
 
 func summarize(entries []Entry) *v1alpha1.Summary {
 	var s v1alpha1.Summary

@@ -1,0 +1,117 @@
+// Package change describes how two bundles differ, so that a rollout can tell whether
+// what one cluster has tried covers what another is about to get. It compares the
+// results of rendering, and so it does not matter which input made the difference.
+package change
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/internal/memo"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/digest"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
+)
+
+// Edit is one field, or one whole object, that gets a new value.
+type Edit struct {
+	// Place names the object and the field, in words for a user.
+	Place string
+	// Value is a digest of the new value.
+	Value string
+}
+
+// Change is all that one cluster's objects go through. It is never changed, and clusters with equal edits share one.
+type Change struct{ Edits []Edit }
+
+var changes memo.Memo[*Change]
+
+// Input is what a Change is made from.
+type Input struct {
+	// From is nil for a cluster that has nothing yet.
+	From, To *render.Bundle
+	// Implied is the policy of a bundle that has none.
+	Implied revision.Policy
+	// Unmanaged names, one to a line, the dependencies that are the member's own and that no change reaches.
+	Unmanaged string
+}
+
+// Of compares two bundles.
+func Of(in Input) *Change {
+	before, after := in.From.PolicyOr(in.Implied), in.To.PolicyOr(in.Implied)
+	var edits []Edit
+	if in.From != nil && !before.Equal(after) {
+		edits = append(edits, Edit{Place: "the Propagation's policy", Value: digest.Of(after)})
+	}
+	old := map[dependency.Ref]*render.Object{}
+	for _, o := range objectsOf(in.From) {
+		old[o.ref] = o.content
+	}
+	unmanaged := strings.Split(in.Unmanaged, "\n")
+	for _, o := range objectsOf(in.To) {
+		from := old[o.ref]
+		delete(old, o.ref)
+		switch {
+		case !after.Adopt && slices.Contains(unmanaged, o.ref.String()):
+		case from == nil:
+			edits = append(edits, Edit{Place: o.ref.String(), Value: o.content.Digest})
+		case o.ref.Is(kube.DaemonSets):
+			edits = append(edits, compare(o.ref, withoutIgnored(from, before), withoutIgnored(o.content, after))...)
+		case from.Digest != o.content.Digest:
+			edits = append(edits, compare(o.ref, from.Fields(), o.content.Fields())...)
+		}
+	}
+	for ref := range old {
+		edits = append(edits, Edit{Place: ref.String()})
+	}
+	slices.SortFunc(edits, func(a, b Edit) int { return cmp.Or(cmp.Compare(a.Place, b.Place), cmp.Compare(a.Value, b.Value)) })
+	shared, _ := changes.Get(digest.Of(edits), func(string) (*Change, error) { return &Change{Edits: edits}, nil })
+	return shared
+}
+
+type object struct {
+	ref     dependency.Ref
+	content *render.Object
+}
+
+func objectsOf(bundle *render.Bundle) (objects []object) {
+	if bundle == nil {
+		return nil
+	}
+	for _, ds := range bundle.DaemonSets {
+		objects = append(objects, object{ds.Ref, ds.Object})
+	}
+	for _, d := range bundle.Dependencies {
+		if d.Object != nil {
+			objects = append(objects, object{d.Ref, d.Object})
+		}
+	}
+	return objects
+}
+
+func withoutIgnored(daemonSet *render.Object, policy revision.Policy) fieldpath.Tree {
+	fields := daemonSet.Fields()
+	for _, text := range policy.IgnoreFields {
+		if path, err := fieldpath.Parse(text); err == nil {
+			fields = path.Without(fields)
+		}
+	}
+	return fields
+}
+
+func compare(ref dependency.Ref, from, to fieldpath.Tree) (edits []Edit) {
+	for _, path := range fieldpath.Differences(from, to) {
+		value, _ := path.Get(to)
+		place := path.String() + " of " + ref.String()
+		edits = append(edits, Edit{Place: place, Value: digest.Of(value)})
+		// Clusters that each pull an image from their own registry still get the same program.
+		if image, ok := value.(string); ok && strings.HasSuffix(path.String(), ".image") {
+			edits = append(edits, Edit{Place: place, Value: image[strings.LastIndex(image, "/")+1:]})
+		}
+	}
+	return edits
+}

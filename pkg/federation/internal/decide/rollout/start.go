@@ -1,0 +1,79 @@
+package rollout
+
+import (
+	"cmp"
+	"slices"
+
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
+)
+
+// start admits the waiting clusters of a wave that may go, and skips those that stay unreachable.
+func (d *decider) start(w *wave, tried *trials, allowed bool) {
+	if d.in.Controls.Paused {
+		return
+	}
+	var ready []Cluster
+	for _, c := range w.tally.waiting {
+		part := d.state.Clusters[c.Name]
+		switch {
+		// One that holds the revision already is in flight whatever is decided here.
+		// If it was lost from sight with it, it is never skipped, not even after a retry.
+		case c.Current:
+			d.begin(w, c, tried)
+		case c.Evidence.unobserved():
+			if d.overdue(&part, 0) {
+				part = Part{Step: v1alpha1.StepSkipped}
+			}
+			d.state.Clusters[c.Name] = part
+		default:
+			delete(d.state.Clusters, c.Name)
+			if allowed && !c.Waiting {
+				ready = append(ready, c)
+			}
+		}
+	}
+	if w.leads || !d.startStandIns(w, ready, tried) {
+		for _, c := range ready {
+			if w.hasRoom() {
+				d.begin(w, c, tried)
+			}
+		}
+	}
+	w.tally = d.count(w.clusters)
+}
+
+// startStandIns gives each edit that has not been tried to one cluster. It reports whether the others must wait.
+func (d *decider) startStandIns(w *wave, ready []Cluster, tried *trials) (wait bool) {
+	candidates := slices.DeleteFunc(slices.Clone(ready), func(c Cluster) bool { return len(tried.missing(c)) == 0 })
+	// A cluster without working pods would prove nothing, so it has its turn last.
+	rank := func(c Cluster) int {
+		if c.Pods.Ready > 0 && !c.Pods.Failing {
+			return 0
+		}
+		return 1
+	}
+	slices.SortStableFunc(candidates, func(a, b Cluster) int { return cmp.Compare(rank(a), rank(b)) })
+	for _, c := range candidates {
+		if w.hasRoom() && !tried.underWay.HasAny(tried.missing(c)...) {
+			d.begin(w, c, tried)
+		}
+	}
+	return len(candidates) > 0 || len(d.out.StandIns) > 0
+}
+
+// begin starts a cluster.
+func (d *decider) begin(w *wave, c Cluster, tried *trials) {
+	part := Part{Step: v1alpha1.StepStarted, Wave: w.spec.Name, Wanted: c.Wanted, RefusalBefore: c.Refusal, since: d.in.Now}
+	if d.state.Phase == v1alpha1.PhaseComplete {
+		part.CatchUp, part.First = true, c.Empty
+	}
+	if c.Pods.Failing && c.Pods.Proven && !c.Current {
+		part.WasFailing, part.ReadyBefore = true, c.Pods.Ready
+	}
+	d.state.Clusters[c.Name], d.out.Commit = part, true
+	d.wakeAt(d.in.Now.Add(d.in.Policy.Deadline))
+	if !c.Evidence.settled() || !c.Current {
+		w.tally.inFlight++
+	}
+	d.watchStandIn(w, c, tried)
+}
