@@ -28,7 +28,7 @@ const (
 	// maxVisitedBytes bounds what Each passes on from a member. It leaves 50 KiB for each of 5,000 nodes.
 	maxVisitedBytes = 256 << 20
 
-	// LimitRetry is how long to leave a server alone after [ErrLimit], since an attempt costs as much as the limit allows.
+	// LimitRetry is how long to leave a server alone after [ErrLimit], since each attempt is costly.
 	LimitRetry = time.Minute
 )
 

@@ -75,7 +75,8 @@ func TestAListWithoutEndIsRefused(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				err := memberClient(t, test.member).Each(t.Context(), test.res, "", metav1.ListOptions{}, func(*Object) {})
+				client := memberClient(t, test.member)
+				err := client.Each(t.Context(), test.res, "", metav1.ListOptions{}, func(*Object) {})
 				if !errors.Is(err, ErrLimit) || !strings.Contains(err.Error(), want) {
 					t.Errorf("got %v", err)
 				}
@@ -116,8 +117,9 @@ func TestAWatchPastALimitFailsAndLeavesTheMemberAlone(t *testing.T) {
 				watch := NewWatch(client, ConfigMaps, WatchOptions{}, KeepAll, nil)
 				go watch.Run(t.Context())
 				time.Sleep(LimitRetry - time.Second)
-				if err := watch.Err(); !errors.Is(err, ErrLimit) || len(requests) > 2 || len(watch.List()) > 128 {
-					t.Errorf("after %d requests it holds %d objects, and Err is %v", len(requests), len(watch.List()), err)
+				held := len(watch.List())
+				if err := watch.Err(); !errors.Is(err, ErrLimit) || len(requests) > 2 || held > 128 {
+					t.Errorf("after %d requests it holds %d objects, and Err is %v", len(requests), held, err)
 				}
 			})
 		})
@@ -128,7 +130,8 @@ func TestChangesAndDeletionsGiveMemoryBack(t *testing.T) {
 	playWith(t, NewMemberClient, func(s *script) {
 		s.answer("list", 200, podList("5", "a@1"))
 		listed := s.watch.memory.used
-		s.answer("watch from 5", 200, event("ADDED", pod("b@6"))+event("MODIFIED", pod("a@7"))+event("DELETED", pod("b@8")))
+		s.answer("watch from 5", 200,
+			event("ADDED", pod("b@6"))+event("MODIFIED", pod("a@7"))+event("DELETED", pod("b@8")))
 		if used := s.watch.memory.used; used != listed || used == 0 {
 			s.t.Errorf("%d bytes are counted, and were %d", used, listed)
 		}
@@ -189,12 +192,14 @@ func TestATimeoutGrowsOnlyByWhatTheSlowestLinkNeeds(t *testing.T) {
 				client := memberClient(t, test.member)
 				var writes sync.WaitGroup
 				if test.behind > 0 {
-					writes.Go(func() { _, _ = client.Create(t.Context(), Pods, "a", make([]byte, test.behind), WriteOptions{}) })
+					body := make([]byte, test.behind)
+					writes.Go(func() { _, _ = client.Create(t.Context(), Pods, "a", body, WriteOptions{}) })
 				}
 				synctest.Wait()
 				started := time.Now()
 				_, err := client.Read(t.Context(), "/version")
-				if took := time.Since(started).Round(time.Second); took != test.want || !errors.Is(err, context.DeadlineExceeded) {
+				took := time.Since(started).Round(time.Second)
+				if took != test.want || !errors.Is(err, context.DeadlineExceeded) {
 					t.Errorf("got %v after %v", err, took)
 				}
 				writes.Wait()

@@ -74,7 +74,8 @@ func TestTheSizeLimitIsForEachObject(t *testing.T) {
 	}
 	items := 0
 	list := newStream(strings.NewReader(`{"kind":"PodList","items":[` + large + "," + large + "," + tooLarge + "]}"))
-	if _, err := list.list(Pods, func(*Object) error { items++; return nil }); items != 2 || !errors.Is(err, errTooLarge) {
+	_, err = list.list(Pods, func(*Object) error { items++; return nil })
+	if items != 2 || !errors.Is(err, errTooLarge) {
 		t.Errorf("a list gave %d items, then %v", items, err)
 	}
 }
@@ -83,7 +84,8 @@ func TestOnlyAnArrayOrNullHoldsItems(t *testing.T) {
 	for items, valid := range map[string]bool{
 		`null`: true, `[]`: true, `{}`: false, `"a"`: false, `[1]`: false, `[{},]`: false,
 	} {
-		_, err := newStream(strings.NewReader(`{"kind":"PodList","items":`+items+`}`)).list(Pods, func(*Object) error { return nil })
+		list := newStream(strings.NewReader(`{"kind":"PodList","items":` + items + `}`))
+		_, err := list.list(Pods, func(*Object) error { return nil })
 		if (err == nil) != valid || errors.Is(err, ErrNotKubernetes) == valid {
 			t.Errorf("%s: got %v", items, err)
 		}

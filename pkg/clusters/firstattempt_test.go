@@ -62,7 +62,8 @@ func TestNoMemberStaysUntried(t *testing.T) {
 				r.ctx = t.Context()
 				close(r.synced)
 				t.Cleanup(r.goroutines.Wait)
-				r.addRegistration(&fedv1.KubeFedCluster{ObjectMeta: metav1.ObjectMeta{Name: "m"}}).setSource(test.source)
+				reg := r.addRegistration(&fedv1.KubeFedCluster{ObjectMeta: metav1.ObjectMeta{Name: "m"}})
+				reg.setSource(test.source)
 
 				time.Sleep(firstAttemptTimeout + time.Second)
 				if c := r.Cluster("m"); !c.Probed || c.Reason != reasonTimeout {

@@ -141,7 +141,7 @@ func (reg *registration) overdue() {
 	reg.update(func(c *Cluster) {
 		if !c.Probed {
 			c.Probed, c.Reason = true, reasonTimeout
-			c.Message = fmt.Sprintf("its DaemonSets are not listed and watched after %s; still trying", firstAttemptTimeout)
+			c.Message = fmt.Sprintf("the first attempt to connect has not ended after %s", firstAttemptTimeout)
 		}
 	})
 }

@@ -72,7 +72,7 @@ func TestALargeConfigMapCrossesASlowLinkWhileTheMemberStaysReady(t *testing.T) {
 	m.Proxy.Throttle(45_000)
 	started := time.Now()
 	e.Host.Edit(config, func() { config.Data["level"] = large.String() })
-	// The copy is restarted only once the ConfigMap has gone there and come back, which is longer than Eventually waits.
+	// The copy is restarted only once the ConfigMap has gone there and come back, which takes about a minute.
 	restarted := func() bool { return len(m.Writes().Of("daemonsets").Since(started)) > 0 }
 	for !restarted() && time.Since(started) < 3*time.Minute {
 		e.Consistently("the member stays Ready", time.Second, func() error {

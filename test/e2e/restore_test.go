@@ -62,7 +62,8 @@ func waitLevel(e *harness.Env, m *harness.Cluster, level string) {
 	e.T.Helper()
 	e.Eventually(m.Name+" has the configuration", func() error {
 		config := &corev1.ConfigMap{ObjectMeta: e.Meta("agent")}
-		return cmp.Or(m.Get(config), harness.Expect(config.Data["level"] == level, "it has %.20q", config.Data["level"]))
+		err := m.Get(config)
+		return cmp.Or(err, harness.Expect(config.Data["level"] == level, "it has %.20q", config.Data["level"]))
 	})
 }
 
@@ -94,8 +95,8 @@ func TestARestoredHostIsNoticedByARunningController(t *testing.T) {
 		outage := e.Host.Proxy.Inject(fleet.Fault{Status: http.StatusServiceUnavailable})
 		known := advance(e, e.Host, 1)
 		e.Must(e.Host.Restore(e.Ctx, backup))
-		for passed && advance(e, e.Host, 50) < known+50 {
-			t.Log("the host is still behind")
+		if passed {
+			advance(e, e.Host, known-advance(e, e.Host, 1)+50)
 		}
 		outage.Remove()
 		e.Eventually("the controller says so", func() error {
@@ -116,7 +117,9 @@ func TestARestoredHostIsNoticedByARunningController(t *testing.T) {
 	m.WaitImage("agent", "example.com/agent:2")
 	setLevel("2")
 	m.Register("env=new")
-	e.EditPropagation("agent", func(p *v1alpha1.Propagation) { p.Spec.Placement.ClusterSelector = harness.Selector("env=new") })
+	e.EditPropagation("agent", func(p *v1alpha1.Propagation) {
+		p.Spec.Placement.ClusterSelector = harness.Selector("env=new")
+	})
 	e.WaitCluster("agent", m.Name, v1alpha1.StateReady, "")
 	e.WaitSynced("agent")
 	e.Must(harness.Expect(!e.Controller.Exited(), "the controller has lost its Lease"))
@@ -138,7 +141,9 @@ func TestARestoredMemberIsRepaired(t *testing.T) {
 	e.Must(m.Restore(e.Ctx, backup))
 	m.WaitImage("agent", "example.com/agent:2")
 	waitLevel(e, m, "2")
-	m.EditDaemonSet("agent", func(ds *appsv1.DaemonSet) { ds.Spec.Template.Spec.Containers[0].Image = "example.com/drift:1" })
+	m.EditDaemonSet("agent", func(ds *appsv1.DaemonSet) {
+		ds.Spec.Template.Spec.Containers[0].Image = "example.com/drift:1"
+	})
 	m.WaitImage("agent", "example.com/agent:2")
 }
 
@@ -146,9 +151,10 @@ var bareCluster = fleet.ClusterOptions{Bare: true}
 
 // advance makes so many writes that mean nothing to the controller, and returns the last one's resourceVersion.
 func advance(e *harness.Env, c *harness.Cluster, writes int) (version int) {
+	configMaps := c.Client.CoreV1().ConfigMaps(metav1.NamespaceSystem)
 	for range writes {
 		filler := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "filler-"}}
-		filler, err := c.Client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Create(e.Ctx, filler, metav1.CreateOptions{})
+		filler, err := configMaps.Create(e.Ctx, filler, metav1.CreateOptions{})
 		e.Must(err)
 		version, err = strconv.Atoi(filler.ResourceVersion)
 		e.Must(err)

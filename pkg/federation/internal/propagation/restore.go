@@ -1,6 +1,7 @@
 package propagation
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -44,10 +45,9 @@ func (s *Service) followHost(ctx context.Context) {
 	watches.Go(func() { bases.Run(following) })
 
 	// Until the host's lists are whole, anything may look absent.
-	for _, wait := range []func(context.Context) error{propagations.WaitSynced, bases.WaitSynced, s.registry.WaitSynced} {
-		if wait(following) != nil {
-			return
-		}
+	err := cmp.Or(propagations.WaitSynced(following), bases.WaitSynced(following), s.registry.WaitSynced(following))
+	if err != nil {
+		return
 	}
 	c.mu.Lock()
 	s.host.propagations, s.host.bases, s.host.dependencies = propagations, bases, dependencies
