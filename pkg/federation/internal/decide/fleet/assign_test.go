@@ -11,6 +11,8 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/grant"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
 )
@@ -19,61 +21,132 @@ func TestDirectiveFor(t *testing.T) {
 	type directive = assignment.Directive
 	readOnly := directive{ReadOnly: true}
 	complete := phase(v1alpha1.PhaseComplete)
+	unexplained := func(s *scene) { s.cluster.unexplained = true }
+	doneUntil := func(end time.Time) tweak {
+		return func(s *scene) { s.state.rollout.Clusters["a"] = rollout.Part{Probation: end} }
+	}
+	// findWanted puts no cluster in the rollout while there is nothing to roll out.
+	outside := func(s *scene) { s.cluster.inWaves = false }
 	for name, tc := range map[string]struct {
-		changes []change
+		changes []tweak
 		want    directive
 	}{
 		"a placed cluster gets its move": {nil, directive{Move: rollout.Advance}},
 		"one that has started in a wave is on trial": {
 			with(inWaves, step(v1alpha1.StepStarted, cause.Cause{})), directive{Move: rollout.Advance, OnTrial: true},
 		},
-		"after a rollout a cluster catches up":  {with(inWaves, complete), directive{Move: rollout.Advance, CatchUp: true}},
-		"without one there is no catching up":   {with(complete), directive{Move: rollout.Advance}},
-		"the base on the host is never written": {with(theHost), readOnly},
-		"nor is a cluster that waits to leave":  {with(leaving), readOnly},
-		"nor one that is not placed":            {with(deselected), readOnly},
-		"nor any while suspended":               {with(suspend), readOnly},
-		"nor any under an invalid spec":         {with(invalid), readOnly},
-		"nor any without a base":                {with(baseNeverSeen), readOnly},
-		"nor any once deleted":                  {with(deleted), readOnly},
+		"one that is done is on probation": {
+			with(inWaves, complete, doneUntil(now.Add(time.Second))), directive{Move: rollout.Advance, Probation: true},
+		},
+		"until that ends": {with(inWaves, complete, doneUntil(now)), directive{Move: rollout.Advance}},
+		"a copy that no revision explains is captured": {with(inWaves, staying, unexplained), directive{Capture: true}},
+		"not without a rollout":                        {with(unexplained), directive{Move: rollout.Advance}},
+		"the base on the host is never written":        {with(theHost), readOnly},
+		"nor is a cluster that waits to leave":         {with(leaving, outside), readOnly},
+		"nor one that is not placed":                   {with(deselected), readOnly},
+		"nor any while suspended":                      {with(suspend), readOnly},
+		"nor any under an invalid spec":                {with(invalid, outside), readOnly},
+		"nor any without a base":                       {with(baseNeverSeen, outside), readOnly},
+		"nor any once deleted":                         {with(deleted, outside), readOnly},
 		"nor any while the newest revision is unknown": {
-			with(func(s *scene) { s.facts.history = historyOf(rev1) }), readOnly,
+			with(outside, func(s *scene) { s.facts.history = historyOf(rev1) }), readOnly,
 		},
 		"a removal deletes by default": {with(deleted, removing), directive{Remove: v1alpha1.DeletionDelete}},
 		"a removal follows the policy": {
 			with(specified("deletionPolicy: Orphan"), removing), directive{Remove: v1alpha1.DeletionOrphan},
 		},
-		"a cluster that waits for its wave gets the last good revision": {with(inWaves, staying), directive{Install: true}},
-		"so does one that an undo has passed over": {
-			with(phase(v1alpha1.PhaseRolledBack), staying), directive{Install: true},
-		},
-		"one that has not been seen does not":    {with(inWaves, staying, unobserved), directive{}},
-		"nor does one that is about to catch up": {with(inWaves, staying, complete), directive{CatchUp: true}},
-		"nor does one without a rollout":         {with(staying), directive{}},
-		"nor does one that something else holds": {
-			with(inWaves, staying, func(s *scene) { s.cluster.waiting = waitingForTurn }), directive{},
+		"a deletion that orphans its dependents leaves the copies": {
+			with(deleted, removing, func(s *scene) { s.facts.in.Orphaning = true }), directive{Remove: v1alpha1.DeletionOrphan},
 		},
 	} {
 		s, want := newScene(tc.changes), tc.want
 		s.state.sequence = 4
 		want.Generation, want.Sequence, want.Newest, want.Good = 1, 4, rev2, rev1
-		want.Attempt, want.PreferAdopted = "7", true
+		want.Attempt = "7"
 		equal(t, name, directiveFor(s.facts, s.state, v1alpha1.RolloutRequest{ID: "7"}, s.cluster), want)
 	}
 }
 
-func TestAnUndoReturnsToWhatAdoptionReplacedUnlessItNamesARevision(t *testing.T) {
+func TestWhichEmptyClusterGetsTheLastGoodRevision(t *testing.T) {
 	for name, tc := range map[string]struct {
-		request v1alpha1.RolloutRequest
+		changes []tweak
 		want    bool
 	}{
-		"it names none":                        {v1alpha1.RolloutRequest{Revision: rev2}, true},
-		"it names one":                         {v1alpha1.RolloutRequest{Revision: rev2, To: rev1}, false},
-		"it named one for an earlier revision": {v1alpha1.RolloutRequest{Revision: rev3, To: rev1}, true},
+		"one that waits for its wave does":         {with(inWaves), true},
+		"so does one that an undo has passed over": {with(rolledBack), true},
+		"so does one that waits for the nodes of others": {
+			with(inWaves, func(s *scene) { s.cluster.waiting, s.cluster.heldForCoverage = heldElsewhere, true }), true,
+		},
+		"one that has not been seen does not":    {with(inWaves, unobserved), false},
+		"nor does one that is about to catch up": {with(inWaves, phase(v1alpha1.PhaseComplete)), false},
+		"nor does one without a rollout":         {nil, false},
+		"nor does one that something else holds": {with(inWaves, func(s *scene) { s.cluster.waiting = waitingForTurn }), false},
+		"nor one that has someone else's DaemonSet": {
+			with(inWaves, func(s *scene) { s.seen.Copy = assignment.Foreign }), false,
+		},
 	} {
-		s := newScene(nil)
-		equal(t, name, directiveFor(s.facts, s.state, tc.request, s.cluster).PreferAdopted, tc.want)
+		s := newScene(append(with(holding(nothing), staying), tc.changes...))
+		got := grantFor(s.facts, s.state.rollout, s.cluster, assignment.Directive{})
+		equal(t, name, revisionOf(got.Held) == rev1, tc.want)
 	}
+}
+
+func revisionOf(bundle *render.Bundle) string {
+	if bundle == nil {
+		return ""
+	}
+	return bundle.Revision
+}
+
+func TestGrantFor(t *testing.T) {
+	type outcome struct{ goal, held, good, proposed, expected string }
+	one, two := digestOf(rev1), digestOf(rev2)
+	advancing := granted(settledOn(rev1).Advance(grantOf(rev2)))
+	for name, tc := range map[string]struct {
+		changes []tweak
+		move    rollout.Move
+		want    outcome
+	}{
+		"an advance leads to what was granted":      {with(behind, advancing), rollout.Advance, outcome{rev2, rev1, rev1, "", one}},
+		"a move without a grant leads nowhere":      {with(behind), rollout.Advance, outcome{"", rev1, rev1, "", one}},
+		"so does a grant without a move":            {with(behind, advancing), rollout.Stay, outcome{"", rev1, rev1, "", one}},
+		"a cluster that has arrived keeps its goal": {nil, rollout.Finish, outcome{rev2, rev2, rev1, "", two}},
+		"a return leads to what it ran well": {
+			with(granted(onTrialWith(rev2).Return())), rollout.Revert, outcome{rev1, rev2, rev1, "", two},
+		},
+		"a rollback leaves a cluster that never left where it is": {
+			with(behind), rollout.Revert, outcome{rev1, rev1, rev1, "", one},
+		},
+		"a rollback takes over nothing": {
+			with(holding(nothing), func(s *scene) { s.seen.Copy = assignment.Foreign }), rollout.Revert, outcome{},
+		},
+		"a bundle to count nodes for is no goal": {
+			with(behind, func(s *scene) { s.cluster.counts = true }), rollout.Stay, outcome{"", rev1, rev1, rev2, one},
+		},
+		"a copy that nothing explains is expected as it was seen": {
+			with(granted(grant.Record{}), func(s *scene) { s.cluster.unexplained = true }), rollout.Stay, outcome{expected: two},
+		},
+		"the host is granted nothing": {with(theHost), rollout.Advance, outcome{}},
+	} {
+		s := newScene(tc.changes)
+		g := grantFor(s.facts, s.state.rollout, s.cluster, assignment.Directive{Move: tc.move})
+		got := outcome{revisionOf(g.Goal), revisionOf(g.Held), revisionOf(g.Good), revisionOf(g.Proposed), g.Expected}
+		equal(t, name, got, tc.want)
+	}
+}
+
+func TestARemovalIsGrantedNothingAndToldOfEveryRevisionsDependencies(t *testing.T) {
+	config := dependency.NewRef(kube.ConfigMaps, "ns", "config")
+	s := newScene(with(deleted, removing))
+	s.facts.history = s.facts.history.with(rendererOf(revision.Content{
+		DaemonSet: baseJSON("agent:0"), Include: []revision.Include{{Ref: config}},
+		Objects: []json.RawMessage{
+			[]byte(`{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "ns", "name": "config"}}`),
+		},
+	}))
+	got := assign(s.facts, s.state, []*cluster{s.cluster})[0]
+	equal(t, "grant", got.Grant, assignment.Grant{})
+	equal(t, "named", got.Named, []dependency.Ref{config})
 }
 
 func TestAssign(t *testing.T) {
@@ -83,7 +156,7 @@ func TestAssign(t *testing.T) {
 	}
 	later := now.Add(time.Minute)
 	for name, tc := range map[string]struct {
-		change change
+		change tweak
 		want   []outcome
 	}{
 		"an assignment is not repeated":        {func(*scene) {}, nil},
@@ -109,7 +182,7 @@ func TestAssign(t *testing.T) {
 
 func TestAClusterMayHoldSomethingOnceItIsAskedToWrite(t *testing.T) {
 	for name, tc := range map[string]struct {
-		changes []change
+		changes []tweak
 		want    assignment.Installed
 	}{
 		"it is to advance":                   {nil, partial},
@@ -149,7 +222,7 @@ func TestDependencyKinds(t *testing.T) {
 	}
 	kind := func(res kube.Resource) dependency.Ref { return dependency.NewRef(res, "", "") }
 	for name, tc := range map[string]struct {
-		changes []change
+		changes []tweak
 		want    []dependency.Ref
 	}{
 		"every revision counts, and each kind once": {

@@ -12,7 +12,7 @@ func TestPlace(t *testing.T) {
 	unrecorded := func(s *scene) { s.state.unrecorded = true }
 	unanswered := func(s *scene) { s.cluster.snapshot.Assigned.Directive.Serial++ }
 	duplicate := func(s *scene) { s.cluster.snapshot.Duplicate = true }
-	remembered := func(installed assignment.Installed) change {
+	remembered := func(installed assignment.Installed) tweak {
 		return func(s *scene) { s.state.clusters["a"] = clusterState{installed: installed} }
 	}
 	type outcome struct {
@@ -23,7 +23,7 @@ func TestPlace(t *testing.T) {
 	}
 	kept, left := outcome{placed: true, installed: copyOf(rev2)}, outcome{installed: copyOf(rev2)}
 	for name, tc := range map[string]struct {
-		changes []change
+		changes []tweak
 		want    outcome
 	}{
 		"a selected cluster is placed":               {nil, kept},

@@ -14,7 +14,7 @@ func underWay(s *scene) { s.cluster.snapshot.Assigned.Directive.Remove = v1alpha
 
 func TestRemovalCheck(t *testing.T) {
 	for name, tc := range map[string]struct {
-		changes []change
+		changes []tweak
 		want    *RemovalCheck
 	}{
 		"a removal that is not released needs none": {with(deselected, leaving), nil},
@@ -74,10 +74,10 @@ func TestUnconfirmed(t *testing.T) {
 		in := snapshotOf("", "a", "b", "c")
 		b := &in.Clusters[1]
 		if tc.previous != nil {
-			b.Assigned = &assignment.Assignment{Cluster: b.Metadata, Directive: *tc.previous}
+			b.Assigned = &assignment.Assignment{Cluster: assignment.Cluster{Name: "b"}, Directive: *tc.previous}
 		}
 		var got []directive
-		d := Decision{Assignments: []assignment.Assignment{{Cluster: b.Metadata, Directive: tc.next}}}
+		d := Decision{Assignments: []assignment.Assignment{{Cluster: assignment.Cluster{Name: "b"}, Directive: tc.next}}}
 		for _, safe := range d.Unconfirmed(in) {
 			got = append(got, safe.Directive)
 		}

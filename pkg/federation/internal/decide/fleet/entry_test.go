@@ -13,7 +13,7 @@ import (
 )
 
 // stored gives the cluster an entry from before a restart, about the present spec and revision.
-func stored(state v1alpha1.ClusterState) change {
+func stored(state v1alpha1.ClusterState) tweak {
 	return func(s *scene) {
 		unobserved(s)
 		s.cluster.state.entry = &v1alpha1.ClusterStatus{State: state, Reason: "Stored", Desired: 5, Updated: 4, Ready: 2}
@@ -24,27 +24,30 @@ func stored(state v1alpha1.ClusterState) change {
 func noted(s *scene) { s.seen.Note = cause.New(v1alpha1.ReasonFieldsDropped, "the note") }
 
 var (
-	behind     = holding(copyOf(rev1))
-	crashed    = judgedAs(health.Failed, v1alpha1.ReasonCrashLooping)
-	failedHere = step(v1alpha1.StepFailed, rejected)
-	rolledBack = phase(v1alpha1.PhaseRolledBack)
-	wasReady   = stored(v1alpha1.StateReady)
+	behind       = holding(copyOf(rev1))
+	crashed      = judgedAs(health.Failed, v1alpha1.ReasonCrashLooping)
+	failedInWave = step(v1alpha1.StepFailed, rejected)
+	rolledBack   = phase(v1alpha1.PhaseRolledBack)
+	wasReady     = stored(v1alpha1.StateReady)
 )
 
 func reverted(s *scene) { behind(s); rolledBack(s); s.seen.Directive.Move = rollout.Revert }
 
-func removalAt(step v1alpha1.RemovalStep) change {
+var returning = granted(onTrialWith(rev2).Return())
+
+func removalAt(step v1alpha1.RemovalStep) tweak {
 	return func(s *scene) { leaving(s); s.cluster.state.removal = step }
 }
 
 func TestTheStateAndReasonOfAnEntry(t *testing.T) {
 	unrenderable := func(s *scene) {
-		s.cluster.wanted, s.cluster.invalid = "", cause.New(v1alpha1.ReasonInvalidOverride, "no such label")
+		s.cluster.wanted, s.cluster.target, s.cluster.current = nil, "", false
+		s.cluster.invalid = cause.New(v1alpha1.ReasonInvalidOverride, "no such label")
 	}
 	edited := func(s *scene) { s.facts.in.Propagation.Generation++ }
 	askedToRemove := func(s *scene) { removing(s); s.seen.Directive.Remove = v1alpha1.DeletionDelete }
 	for name, tc := range map[string]struct {
-		changes []change
+		changes []tweak
 		want    string
 	}{
 		"healthy on the newest revision": {nil, "Ready"},
@@ -88,14 +91,19 @@ func TestTheStateAndReasonOfAnEntry(t *testing.T) {
 		},
 		"the host has the health of the base": {with(theHost, crashed), "Failed HostCluster"},
 
-		"a failure in a wave outlasts a recovery": {with(failedHere), "Failed Rejected"},
-		"and a lost connection":                   {with(failedHere, down), "Failed Rejected"},
-		"a tolerated one ends with a recovery":    {with(failedHere, phase(v1alpha1.PhaseComplete)), "Ready"},
+		"a failure in a wave outlasts a recovery": {with(failedInWave), "Failed Rejected"},
+		"and a lost connection":                   {with(failedInWave, down), "Failed Rejected"},
+		"a tolerated one ends with a recovery":    {with(failedInWave, phase(v1alpha1.PhaseComplete)), "Ready"},
 		"and not before": {
-			with(failedHere, phase(v1alpha1.PhaseComplete), crashed), "Failed Rejected",
+			with(failedInWave, phase(v1alpha1.PhaseComplete), crashed), "Failed Rejected",
 		},
-		"a rollback that is on its way":      {with(failedHere, rolledBack), "Pending RolledBack"},
-		"a rollback that has arrived":        {with(failedHere, reverted), "Ready RolledBack"},
+		"a rollback that is on its way": {with(failedInWave, rolledBack, returning), "Pending RollingBack"},
+		"one with nowhere to go":        {with(rolledBack, granted(settledOn(rev2).Return())), "Pending RollingBack"},
+		"a return outlasts its rollout": {with(returning), "Pending RollingBack"},
+		"a stand-in says so": {
+			with(func(s *scene) { s.cluster.standIn = cause.New(v1alpha1.ReasonStandIn, "first") }), "Ready StandIn",
+		},
+		"a rollback that has arrived":        {with(failedInWave, reverted), "Ready RolledBack"},
 		"it leaves a failed override behind": {with(unrenderable, reverted), "Ready RolledBack"},
 
 		"leaving, in its grace":             {with(removalAt(v1alpha1.RemovalPending)), "Removing RemovalPending"},
@@ -104,7 +112,7 @@ func TestTheStateAndReasonOfAnEntry(t *testing.T) {
 		"leaving while suspended":           {with(leaving, suspend, down), "Removing Suspended"},
 		"leaving while unreachable":         {with(removing, down, paused), "Removing Unreachable"},
 		"leaving while paused":              {with(removing, paused), "Removing Paused"},
-		"being removed":                     {with(removing, failedHere), "Removing Removing"},
+		"being removed":                     {with(removing, failedInWave), "Removing Removing"},
 		"a removal that is refused":         {with(askedToRemove, stoppedBy(rejected)), "Removing Rejected"},
 		"a refusal from before the removal": {with(removing, stoppedBy(rejected)), "Removing Removing"},
 	} {
@@ -121,7 +129,7 @@ func TestTheMessageOfAnEntry(t *testing.T) {
 	}
 	const isPaused = " has the annotation daemonfleet.io/paused, so nothing is written"
 	const host = "this is the host, where the base stands for its copy"
-	for want, changes := range map[string][]change{
+	for want, changes := range map[string][]tweak{
 		"Offline: connection refused":   with(down),
 		"the verdict; the note":         with(crashed, noted),
 		"the KubeFedCluster" + isPaused: with(paused),
@@ -134,7 +142,7 @@ func TestTheMessageOfAnEntry(t *testing.T) {
 		"the base was deleted, and the brake holds the deletion": with(baseGone, removalAt(v1alpha1.RemovalHeld)),
 
 		"clusters have left the placement; the copy goes after a grace of 1m0s": with(leaving),
-		"revision " + rev2 + " failed here: Rejected: a webhook said no":        with(failedHere, reverted),
+		"revision " + rev2 + " failed here: Rejected: a webhook said no":        with(failedInWave, reverted),
 		host + "; the base is template-only, so it runs no pod here (set targetNamespace to run one)": with(
 			theHost, templateOnly),
 	} {
@@ -144,7 +152,7 @@ func TestTheMessageOfAnEntry(t *testing.T) {
 }
 
 func TestWhatAnEntrySaysThatAClusterHolds(t *testing.T) {
-	judgedBase := func(generation int64) change {
+	judgedBase := func(generation int64) tweak {
 		return func(s *scene) {
 			theHost(s)
 			holding(nothing)(s)
@@ -157,7 +165,7 @@ func TestWhatAnEntrySaysThatAClusterHolds(t *testing.T) {
 		desired         int32
 	}
 	for name, tc := range map[string]struct {
-		changes []change
+		changes []tweak
 		want    outcome
 	}{
 		"the newest revision": {nil, outcome{rev2, false, true, 3}},

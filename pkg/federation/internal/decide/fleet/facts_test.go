@@ -10,16 +10,17 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
 )
 
-func requested(request v1alpha1.RolloutRequest) change {
+func requested(request v1alpha1.RolloutRequest) tweak {
 	return annotated(v1alpha1.AnnotationRolloutRequest, string(digest.JSON(request)))
 }
 
 func TestControls(t *testing.T) {
+	observed := func(s *scene) { s.facts.in.Propagation.Status.ObservedUID = "uid" }
 	undo := func(of, to string) v1alpha1.RolloutRequest {
 		return v1alpha1.RolloutRequest{ID: "7", Action: v1alpha1.ActionUndo, Revision: of, To: to}
 	}
 	for name, tc := range map[string]struct {
-		change change
+		change tweak
 		want   rollout.Controls
 	}{
 		"the annotation pauses": {annotated(v1alpha1.AnnotationRolloutPaused, "true"), rollout.Controls{Paused: true}},
@@ -41,7 +42,7 @@ func TestControls(t *testing.T) {
 			annotated(v1alpha1.AnnotationRolloutRequest, `{"id": "7", "action": 1}`), rollout.Controls{},
 		},
 	} {
-		equal(t, name, newScene(with(tc.change)).facts.controls(), tc.want)
+		equal(t, name, newScene(with(observed, tc.change)).facts.controls(), tc.want)
 	}
 }
 
@@ -62,4 +63,11 @@ func TestGenerated(t *testing.T) {
 		p.OwnerReferences = []metav1.OwnerReference{tc.owner}
 		equal(t, name, Generated(p), tc.want)
 	}
+}
+
+func TestAnUndoThatIsRestoredWithoutItsStatusNamesNoTarget(t *testing.T) {
+	undo := v1alpha1.RolloutRequest{ID: "7", Action: v1alpha1.ActionUndo, Revision: rev2, To: rev1}
+	got := newScene(with(requested(undo))).facts.controls().Request
+	undo.To = ""
+	equal(t, "request", got, undo)
 }

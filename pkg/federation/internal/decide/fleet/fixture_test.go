@@ -14,6 +14,7 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/grant"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/health"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
@@ -62,6 +63,16 @@ func addToLibrary(image string) string {
 }
 
 func digestOf(name string) string { return library.Digest(name, render.Cluster{}) }
+
+func bundleOf(name string) *render.Bundle { return must(library.Bundle(name, render.Cluster{})) }
+
+func grantOf(name string) grant.Grant { return grant.Grant{Revision: name} }
+
+// settledOn is the record of a cluster that has run a revision well.
+func settledOn(name string) grant.Record { return grant.Record{}.Found(grantOf(name)) }
+
+// onTrialWith is the record of a cluster that has come from rev1 to a revision.
+func onTrialWith(name string) grant.Record { return settledOn(rev1).Advance(grantOf(name)).Arrived() }
 
 // historyOf stores revisions in the order given.
 func historyOf(names ...string) (h History) {
@@ -119,7 +130,8 @@ func copyOf(name string) assignment.Installed { return nothing.After(assignment.
 // healthyOn is the observation of a cluster that runs all of a revision on three nodes.
 func healthyOn(name string, directive assignment.Directive) *assignment.Observation {
 	return &assignment.Observation{
-		Directive: directive, Installed: copyOf(name), Digest: digestOf(name), Intact: true,
+		Directive: directive, Installed: copyOf(name),
+		Copy: assignment.Ours, Marked: name, Digest: digestOf(name), Intact: true,
 		Health: health.Verdict{Outcome: health.Passed, Desired: 3, Updated: 3, Ready: 3},
 	}
 }
@@ -134,11 +146,11 @@ type scene struct {
 	seen *assignment.Observation
 }
 
-type change func(*scene)
+type tweak func(*scene)
 
-func with(changes ...change) []change { return changes }
+func with(changes ...tweak) []tweak { return changes }
 
-func newScene(changes []change) *scene {
+func newScene(changes []tweak) *scene {
 	s := &scene{state: State{History: historyOf(rev1, rev2), source: sourceState{newest: rev2, generation: 1}}}
 	s.state.rollout = rollout.State{Revision: rev2, Clusters: map[string]rollout.Part{}}
 	s.state.rollout.Phase, s.state.rollout.LastGoodRevision = v1alpha1.PhaseProgressing, rev1
@@ -146,12 +158,13 @@ func newScene(changes []change) *scene {
 	s.state.spec = spec{}.update(in.Propagation)
 	s.facts = newFacts(s.state, in, cause.Cause{})
 
-	directive := assignment.Directive{Generation: 1, Newest: rev2, Good: rev1, Move: rollout.Advance}
+	directive := assignment.Directive{Generation: 1, Newest: rev2, Good: rev1, Goal: digestOf(rev2), Move: rollout.Advance}
 	s.seen = healthyOn(rev2, directive)
 	in.Clusters[0].Assigned, in.Clusters[0].Observed = &assignment.Assignment{Directive: directive}, s.seen
 	s.cluster = &cluster{
-		snapshot: &in.Clusters[0], state: clusterState{installed: copyOf(rev2)},
-		placed: true, wanted: digestOf(rev2), current: true, move: rollout.Advance,
+		snapshot: &in.Clusters[0], state: clusterState{installed: copyOf(rev2), grants: onTrialWith(rev2)},
+		placed: true, inWaves: true, move: rollout.Advance,
+		wanted: bundleOf(rev2), target: digestOf(rev2), current: true,
 	}
 	for _, apply := range changes {
 		apply(s)
@@ -159,7 +172,7 @@ func newScene(changes []change) *scene {
 	return s
 }
 
-func specified(fields string) change {
+func specified(fields string) tweak {
 	return func(s *scene) {
 		s.facts.in.Propagation.Spec = propagation(fields).Spec
 		s.facts.spec = spec{}.update(s.facts.in.Propagation)
@@ -167,7 +180,7 @@ func specified(fields string) change {
 	}
 }
 
-func annotated(key, value string) change {
+func annotated(key, value string) tweak {
 	return func(s *scene) { s.facts.in.Propagation.Annotations[key] = value }
 }
 
@@ -187,16 +200,24 @@ func ofWarmImage(s *scene) {
 	}
 }
 
-func phase(phase v1alpha1.RolloutPhase) change {
+func phase(phase v1alpha1.RolloutPhase) tweak {
 	return func(s *scene) { s.state.rollout.Phase = phase }
 }
 
-func step(step v1alpha1.ClusterStep, failure cause.Cause) change {
+func step(step v1alpha1.ClusterStep, failure cause.Cause) tweak {
 	return func(s *scene) { s.state.rollout.Clusters["a"] = rollout.Part{Step: step, Failure: failure} }
 }
 
-func deselected(s *scene) { s.cluster.snapshot.Metadata.Labels, s.cluster.placed = nil, false }
-func theHost(s *scene)    { s.cluster.snapshot.Metadata.IsHost, s.cluster.isBase = true, true }
+func deselected(s *scene) {
+	s.cluster.snapshot.Metadata.Labels, s.cluster.placed, s.cluster.inWaves = nil, false, false
+}
+
+func theHost(s *scene) {
+	s.cluster.snapshot.Metadata.IsHost, s.cluster.isBase, s.cluster.inWaves = true, true, false
+}
+
+func granted(record grant.Record) tweak { return func(s *scene) { s.cluster.state.grants = record } }
+
 func unobserved(s *scene) { s.cluster.snapshot.Observed = nil }
 func unassigned(s *scene) { s.cluster.snapshot.Assigned, s.cluster.snapshot.Observed = nil, nil }
 func staying(s *scene)    { s.cluster.move = rollout.Stay }
@@ -214,24 +235,28 @@ func down(s *scene) {
 	s.cluster.snapshot.NotReady = cause.New("Offline", "connection refused")
 }
 
-func holding(installed assignment.Installed) change {
+func holding(installed assignment.Installed) tweak {
 	return func(s *scene) {
 		s.cluster.state.installed, s.cluster.current = installed, installed.Revision() == rev2
 		s.seen.Installed, s.seen.Digest = installed, digestOf(installed.Revision())
+		s.seen.Marked, s.cluster.state.grants = installed.Revision(), settledOn(installed.Revision())
+		if installed.Revision() == "" {
+			s.seen.Copy = assignment.Absent
+		}
 	}
 }
 
-func judgedAs(outcome health.Outcome, reason string) change {
+func judgedAs(outcome health.Outcome, reason string) tweak {
 	return func(s *scene) {
 		s.seen.Health.Outcome, s.seen.Health.Reason, s.seen.Health.Message = outcome, reason, "the verdict"
 	}
 }
 
-func stoppedBy(why cause.Cause) change {
+func stoppedBy(why cause.Cause) tweak {
 	return func(s *scene) { s.seen.Cause, s.seen.Intact = why, false }
 }
 
-func warming(outcome health.Outcome, reason string) change {
+func warming(outcome health.Outcome, reason string) tweak {
 	return func(s *scene) {
 		holding(copyOf(rev1))(s)
 		s.seen.Warming, s.seen.Warmth = true, health.Verdict{Outcome: outcome, Reason: reason, Progress: 2}

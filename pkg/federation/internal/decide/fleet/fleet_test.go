@@ -12,6 +12,7 @@ import (
 
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/coverage"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/digest"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/health"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
@@ -25,10 +26,28 @@ type controller struct {
 	state State
 	// storeErr is the host's answer to storing a revision.
 	storeErr error
+	// ledger holds every chunk that has been stored, by name.
+	ledger map[string][]byte
+	// members holds what each cluster really has, by name.
+	members map[string]*member
+	// crashes reports whether a bundle's pods crash in a cluster.
+	crashes func(cluster string, bundle *render.Bundle) bool
+}
+
+// member is a simulated cluster of three nodes.
+type member struct {
+	// runs is the bundle of its copy, or nil, and sequence the number that the copy is marked with.
+	runs     *render.Bundle
+	sequence int64
+	// written is the digest that its present worker last wrote.
+	written string
+	// lost is how many nodes a proposed bundle would leave without a pod.
+	lost int32
 }
 
 func newController(fields string, clusters ...string) *controller {
-	c := &controller{in: snapshotOf(fields, clusters...)}
+	c := &controller{in: snapshotOf(fields, clusters...), ledger: map[string][]byte{}, members: map[string]*member{}}
+	c.crashes = func(string, *render.Bundle) bool { return false }
 	c.in.Propagation.Finalizers, c.in.Source.Candidate = nil, library[rev1]
 	c.state = NewState(c.in.Propagation)
 	return c
@@ -51,6 +70,15 @@ func (c *controller) reconcile() Decision {
 	if d.AddFinalizer {
 		p.Finalizers = []string{v1alpha1.Finalizer}
 	}
+	for key, value := range d.Consent {
+		delete(p.Annotations, key)
+		if value != nil {
+			p.Annotations[key] = *value
+		}
+	}
+	for _, chunk := range d.Ledger {
+		c.ledger[chunk.Name] = chunk.Data
+	}
 	if next := cmp.Or(d.Publish, d.Commit); next != nil && !status.Equal(p.Status, *next) {
 		p.Status, c.in.Activity.LastStatus = *next, c.in.Now
 	}
@@ -70,25 +98,75 @@ func (c *controller) reconcile() Decision {
 	return d
 }
 
+func (c *controller) member(name string) *member {
+	if c.members[name] == nil {
+		c.members[name] = &member{}
+	}
+	return c.members[name]
+}
+
 // answer has every worker succeed in its assignment.
 func (c *controller) answer() {
 	for i, cluster := range c.in.Clusters {
 		if cluster.Assigned == nil {
 			continue
 		}
-		directive, holds := cluster.Assigned.Directive, cluster.Assigned.Installed.Revision()
-		switch {
-		case directive.Remove != "":
-			holds = ""
-		case directive.Move == rollout.Advance:
-			holds = directive.Newest
-		case directive.Move == rollout.Revert:
-			holds = directive.Good
+		m := c.member(cluster.Metadata.Name)
+		seen := m.sync(*cluster.Assigned)
+		if m.runs != nil && c.crashes(cluster.Metadata.Name, m.runs) {
+			seen.Health = health.Verdict{Outcome: health.Failed, Reason: v1alpha1.ReasonCrashLooping, Desired: 3}
 		}
-		c.in.Clusters[i].Observed = &assignment.Observation{Directive: directive}
-		if holds != "" {
-			c.in.Clusters[i].Observed = healthyOn(holds, directive)
+		c.in.Clusters[i].Observed = seen
+	}
+}
+
+// sync does as a worker would: it writes only what is granted, and only to a copy that is expected.
+func (m *member) sync(a assignment.Assignment) *assignment.Observation {
+	directive, g := a.Directive, a.Grant
+	holds := func(b *render.Bundle) bool { return b != nil && m.runs != nil && m.runs.Digest == b.Digest }
+	unexpected := m.runs != nil && m.runs.Digest != g.Expected && m.runs.Digest != m.written && !holds(g.Goal)
+	ahead := m.sequence > directive.Sequence
+	next := g.Goal
+	if next == nil || (directive.Move == rollout.Finish && !holds(next)) {
+		next = cmp.Or(m.runs, g.Held)
+	}
+	switch {
+	case directive.Remove != "":
+		*m = member{}
+	case !directive.ReadOnly && !a.Cluster.Paused && !unexpected && !ahead && next != nil && !holds(next):
+		m.runs, m.sequence, m.written = next, directive.Sequence, next.Digest
+	}
+	seen := &assignment.Observation{Directive: directive, Copy: assignment.Absent}
+	if m.runs != nil {
+		seen = healthyOn(m.runs.Revision, directive)
+		seen.Digest, seen.Intact = m.runs.Digest, holds(g.Goal) || holds(g.Held)
+	}
+	if unexpected {
+		seen.Sequence = m.sequence
+	}
+	if ahead {
+		seen.Ahead = m.sequence
+	}
+	if g.Proposed != nil {
+		seen.Loss = coverage.Loss{Of: g.Proposed.Digest, Nodes: 3, Lost: m.lost}
+	}
+	return seen
+}
+
+// restart keeps only what the host stores.
+func (c *controller) restart() {
+	history := c.state.History
+	c.state = NewState(c.in.Propagation)
+	c.state.History = history
+	for _, name := range c.in.Propagation.Status.Grants {
+		if data := c.ledger[name]; data != nil {
+			c.state = must(c.state.RestoreGrants(data))
 		}
+	}
+	for i := range c.in.Clusters {
+		cluster := &c.in.Clusters[i]
+		m := c.member(cluster.Metadata.Name)
+		cluster.Assigned, cluster.Observed, cluster.HasCopy, m.written = nil, nil, m.runs != nil, ""
 	}
 }
 
@@ -249,7 +327,7 @@ func TestWhatMustSurviveACrashIsCommittedWithItsAssignment(t *testing.T) {
 		c.answer()
 		c.cluster("a").Observed.Health = health.Verdict{Outcome: health.Failed, Reason: v1alpha1.ReasonCrashLooping}
 		d := c.reconcile()
-		equal(t, "phase", d.Commit.Rollout.Phase, v1alpha1.PhaseRolledBack)
+		equal(t, "phase", d.Commit.Rollout.Phase, v1alpha1.PhaseRollingBack)
 		equal(t, "the canary's move", movesOf(d)["a"], rollout.Revert)
 	})
 	t.Run("the release of a removal", func(t *testing.T) {
@@ -315,17 +393,20 @@ func TestNothingIsWrittenAtRest(t *testing.T) {
 			c := atRest(fields, "a", "b")
 			stored := c.in.Propagation.Status
 			equal(t, "reason", readyReason(&stored), v1alpha1.ReasonReady)
+			c.in.Now = c.in.Now.Add(health.ProbationPeriod)
+			c.run()
+			equal(t, "status after the probation", c.in.Propagation.Status, stored)
 			c.in.Now = c.in.Now.Add(time.Hour)
 			d := c.reconcile()
 			equal(t, "status is unchanged", status.Equal(stored, *d.Publish), true)
-			d.State, d.Publish = State{}, nil
+			equal(t, "the chunks are those that are stored", chunkNames(d.Ledger), stored.Grants)
+			d.State, d.Publish, d.Ledger = State{}, nil, nil
 			equal(t, "the rest of the decision", d, Decision{})
 		})
 		t.Run(name+", across a restart", func(t *testing.T) {
 			c := atRest(fields, "a", "b")
 			stored := c.in.Propagation.Status
-			c.state, c.in.Clusters = NewState(c.in.Propagation), snapshotOf("", "a", "b").Clusters
-			c.state.History = historyOf(rev1)
+			c.restart()
 			for range 3 {
 				c.in.Now = c.in.Now.Add(time.Minute)
 				equal(t, "stored", namesOf(c.reconcile().Store), nil)

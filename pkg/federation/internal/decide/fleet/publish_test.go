@@ -12,7 +12,7 @@ func TestWhenStatusIsPublished(t *testing.T) {
 	const lull = 40200 * time.Microsecond
 	ago := func(d time.Duration) time.Time { return now.Add(-d) }
 	for name, tc := range map[string]struct {
-		changes  []change
+		changes  []tweak
 		activity Activity
 		timing   statusTiming
 		commit   bool
@@ -72,7 +72,7 @@ func TestRevisionToStore(t *testing.T) {
 	for name, tc := range map[string]struct {
 		history   History
 		candidate string
-		changes   []change
+		changes   []tweak
 		want      []string
 	}{
 		"the latest revision is not stored again":   {history: historyOf(rev1, rev2), candidate: rev2},
@@ -97,7 +97,7 @@ func TestPruning(t *testing.T) {
 	timedOut := func(s *scene) { s.state.timing.outstandingSince = now.Add(-time.Minute) }
 	// The ten latest revisions stay in any case, which leaves "1" and the adopted one.
 	for name, tc := range map[string]struct {
-		change change
+		change tweak
 		want   []string
 	}{
 		"what nothing uses goes":    {func(*scene) {}, []string{"1", adopted}},

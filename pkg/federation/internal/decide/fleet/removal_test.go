@@ -17,7 +17,7 @@ var (
 
 func TestLeaves(t *testing.T) {
 	for name, tc := range map[string]struct {
-		changes []change
+		changes []tweak
 		want    bool
 	}{
 		"a placed cluster stays":                         {nil, false},
@@ -37,7 +37,7 @@ func TestLeaves(t *testing.T) {
 
 func TestBypassesBrake(t *testing.T) {
 	for name, tc := range map[string]struct {
-		changes []change
+		changes []tweak
 		want    bool
 	}{
 		"leaving the placement is braked":      {with(deselected), false},
@@ -56,7 +56,7 @@ func TestBypassesBrake(t *testing.T) {
 
 func TestGraceEnd(t *testing.T) {
 	for name, tc := range map[string]struct {
-		changes []change
+		changes []tweak
 		left    time.Duration
 	}{
 		"the grace runs from when the cluster left":    {with(deselected), 50 * time.Second},
@@ -84,7 +84,7 @@ func TestBrakeInput(t *testing.T) {
 	}
 	const due = 50 * time.Second
 	for name, tc := range map[string]struct {
-		changes []change
+		changes []tweak
 		other   *cluster
 		want    outcome
 	}{
@@ -108,7 +108,7 @@ func TestBrakeInput(t *testing.T) {
 
 func TestDecideRemovals(t *testing.T) {
 	overdue := func(s *scene) { s.cluster.state.leftAt = now.Add(-time.Minute) }
-	at := func(step v1alpha1.RemovalStep) change { return func(s *scene) { s.cluster.state.removal = step } }
+	at := func(step v1alpha1.RemovalStep) tweak { return func(s *scene) { s.cluster.state.removal = step } }
 	const pending, held, released = v1alpha1.RemovalPending, v1alpha1.RemovalHeld, v1alpha1.RemovalReleased
 	type outcome struct {
 		step           v1alpha1.RemovalStep
@@ -116,7 +116,7 @@ func TestDecideRemovals(t *testing.T) {
 		wake           time.Duration
 	}
 	for name, tc := range map[string]struct {
-		changes []change
+		changes []tweak
 		want    outcome
 	}{
 		"a leaver waits out its grace": {with(deselected), outcome{step: pending, wake: time.Minute}},

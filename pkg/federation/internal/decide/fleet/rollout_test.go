@@ -18,12 +18,13 @@ import (
 
 func TestEvidence(t *testing.T) {
 	onTrial := func(s *scene) { inWaves(s); s.seen.Directive.OnTrial = true }
-	asked := func(edit func(*assignment.Directive)) change { return func(s *scene) { edit(&s.seen.Directive) } }
+	asked := func(edit func(*assignment.Directive)) tweak { return func(s *scene) { edit(&s.seen.Directive) } }
 	drifted := func(s *scene) { s.seen.Intact = false }
 	const crashing, cannotPull = v1alpha1.ReasonCrashLooping, v1alpha1.ReasonPrewarmFailed
+	const terminating = v1alpha1.ReasonNamespaceTerminating
 	complete := phase(v1alpha1.PhaseComplete)
 	for name, tc := range map[string]struct {
-		changes []change
+		changes []tweak
 		want    rollout.Evidence
 		reason  string
 	}{
@@ -39,12 +40,13 @@ func TestEvidence(t *testing.T) {
 		"nor is health on a part of the bundle":           {with(onTrial, drifted), rollout.Working, ""},
 		"in a rollout, a verdict outside a trial is none": {with(inWaves), rollout.Working, ""},
 		"without a rollout any verdict counts":            {nil, rollout.Healthy, ""},
-		"so it does once the rollout is complete":         {with(inWaves, complete), rollout.Healthy, ""},
+		"so it does once the rollout is complete":         {with(inWaves, complete, granted(settledOn(rev2))), rollout.Healthy, ""},
 		"but not for a cluster that is catching up": {
-			with(inWaves, complete, step(v1alpha1.StepStarted, cause.Cause{})), rollout.Working, "",
+			with(inWaves, complete, granted(settledOn(rev2)), step(v1alpha1.StepStarted, cause.Cause{})), rollout.Working, "",
 		},
 		"nor if it is another revision that completed": {
-			with(inWaves, complete, func(s *scene) { s.state.rollout.Revision = rev1 }), rollout.Working, "",
+			with(inWaves, complete, granted(settledOn(rev2)), func(s *scene) { s.state.rollout.Revision = rev1 }),
+			rollout.Working, "",
 		},
 
 		"a refusal breaks the cluster": {with(onTrial, stoppedBy(rejected)), rollout.Broken, rejected.Reason},
@@ -56,7 +58,13 @@ func TestEvidence(t *testing.T) {
 		"a refusal of another revision does not count": {
 			with(stoppedBy(rejected), asked(func(d *assignment.Directive) { d.Newest = rev1 })), rollout.Working, "",
 		},
-		"nor does one from before a retry": {
+		"nor does one of what other labels rendered": {
+			with(stoppedBy(rejected), asked(func(d *assignment.Directive) { d.Goal = "other" })), rollout.Working, "",
+		},
+		"a namespace that is being deleted says nothing of the revision": {
+			with(stoppedBy(cause.New(terminating, ""))), rollout.Inconclusive, terminating,
+		},
+		"a refusal from before a retry does not count": {
 			with(stoppedBy(rejected), asked(func(d *assignment.Directive) { d.Attempt = "earlier" })), rollout.Working, "",
 		},
 		"nor does one of a repair": {
@@ -75,7 +83,7 @@ func TestEvidence(t *testing.T) {
 }
 
 func TestWhatTheRolloutIsToldOfACluster(t *testing.T) {
-	good := func(name string) change {
+	good := func(name string) tweak {
 		return func(s *scene) { s.facts.history, s.state.rollout.LastGoodRevision = historyOf(rev1, rev3, rev2), name }
 	}
 	// An override for other clusters makes a new revision, which gives this cluster the same objects.
@@ -86,35 +94,32 @@ func TestWhatTheRolloutIsToldOfACluster(t *testing.T) {
 		s.facts.history, s.facts.source.newest = s.facts.history.with(other), other.Revision.Name
 	}
 	for name, tc := range map[string]struct {
-		changes []change
+		changes []tweak
 		want    string
 	}{
-		"it has the newest revision":          {nil, "current installed"},
-		"it has nothing":                      {with(holding(nothing)), ""},
-		"dependencies are nothing to lose":    {with(holding(partial)), ""},
-		"it has the last good revision":       {with(holding(copyOf(rev1))), "installed"},
-		"it never got the last good one":      {with(holding(copyOf(rev1)), good(rev3)), "behind installed"},
-		"none is behind a completed revision": {with(holding(copyOf(rev1)), good(rev2)), "installed"},
-		"it is current while unreachable":     {with(down), "current installed"},
-		"the digest on its copy makes it current": {
-			with(func(s *scene) { s.cluster.state.installed = copyOf(rev1) }), "current installed",
+		"it is on trial with the newest revision": {nil, "canReturn current"},
+		"it has nothing":                   {with(holding(nothing)), "empty"},
+		"dependencies are nothing to lose": {with(holding(partial)), "empty"},
+		"a deleted copy is":                {with(holding(nothing), granted(settledOn(rev1))), ""},
+		"it has the last good revision":    {with(behind), ""},
+		"it never got the last good one":   {with(behind, good(rev3)), ""},
+		"it is current while unreachable":  {with(down), "canReturn current"},
+		"its grant makes it current": {
+			with(func(s *scene) { s.cluster.state.installed = copyOf(rev1) }), "canReturn current",
 		},
-		"a change for others leaves it unchanged":         {with(good(rev2), elsewhere), "current installed unchanged"},
-		"but does not let a revision that failed through": {with(elsewhere), "current installed"},
-		"its registration is paused":                      {with(paused), "current installed paused"},
-		"its copy is paused": {
-			with(func(s *scene) { s.seen.Paused = true }), "current installed paused",
-		},
-		"it was adopted": {
-			with(func(s *scene) { s.seen.Adopted = rev3 }), "adopted current installed",
-		},
+		"not while it returns":                                 {with(returning), "canReturn"},
+		"a change for others leaves it unchanged":              {with(good(rev2), granted(settledOn(rev2)), elsewhere), "current unchanged"},
+		"but does not let a revision that failed through":      {with(elsewhere), "canReturn current"},
+		"not even one that the host has forgotten to distrust": {with(granted(settledOn(rev2)), elsewhere), "current"},
+		"its registration is paused":                           {with(paused), "canReturn current paused"},
+		"its copy is paused":                                   {with(func(s *scene) { s.seen.Paused = true }), "canReturn current paused"},
+		"it cannot return to a revision that is gone":          {with(func(s *scene) { s.facts.history = historyOf(rev2) }), "current"},
 	} {
 		s := newScene(tc.changes)
-		compareWithNewest(s.facts, s.cluster)
+		findWanted(s.facts, s.state.rollout, []*cluster{s.cluster}, findWaits(s.facts.in))
 		e := evidence(s.facts, s.state.rollout, s.cluster, "")
 		flags := map[string]bool{
-			"adopted": e.Adopted, "behind": e.Behind, "current": e.Current,
-			"installed": e.Installed, "paused": e.Paused, "unchanged": e.Unchanged,
+			"canReturn": e.CanReturn, "current": e.Current, "empty": e.Empty, "paused": e.Paused, "unchanged": e.Unchanged,
 		}
 		maps.DeleteFunc(flags, func(_ string, set bool) bool { return !set })
 		equal(t, name, strings.Join(slices.Sorted(maps.Keys(flags)), " "), tc.want)
@@ -122,7 +127,7 @@ func TestWhatTheRolloutIsToldOfACluster(t *testing.T) {
 }
 
 func TestArrivingIsProgressOverPulling(t *testing.T) {
-	progress := func(changes ...change) int {
+	progress := func(changes ...tweak) int {
 		s := newScene(changes)
 		return evidence(s.facts, s.state.rollout, s.cluster, "").Progress
 	}
@@ -133,7 +138,7 @@ func TestArrivingIsProgressOverPulling(t *testing.T) {
 
 func TestWhatKeepsAClusterFromStarting(t *testing.T) {
 	for name, tc := range map[string]struct {
-		change change
+		change tweak
 		move   rollout.Move
 		reason string
 	}{
@@ -149,7 +154,8 @@ func TestWhatKeepsAClusterFromStarting(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(with(holding(copyOf(rev1)), staying, tc.change))
-			decideRollout(s.facts, s.state.rollout, []*cluster{s.cluster}, findWaits(s.facts.in))
+			findWanted(s.facts, s.state.rollout, []*cluster{s.cluster}, findWaits(s.facts.in))
+			decideRollout(s.facts, s.state.rollout, []*cluster{s.cluster}, false)
 			equal(t, "move", s.cluster.move, tc.move)
 			equal(t, "reason", s.cluster.waiting.Reason, tc.reason)
 		})
@@ -162,8 +168,8 @@ func TestAnOverrideThatFailsForAClusterLeavesItNothingToWant(t *testing.T) {
 	})
 	s := newScene(nil)
 	s.facts.history, s.facts.source.newest = s.facts.history.with(broken), broken.Revision.Name
-	c := &cluster{snapshot: s.cluster.snapshot, state: s.cluster.state}
-	compareWithNewest(s.facts, c)
+	c := &cluster{snapshot: s.cluster.snapshot, state: s.cluster.state, placed: true}
+	findWanted(s.facts, s.state.rollout, []*cluster{c}, findWaits(s.facts.in))
 	equal(t, "reason", c.invalid.Reason, v1alpha1.ReasonInvalidOverride)
 	equal(t, "current or synced", c.current || c.synced(), false)
 }

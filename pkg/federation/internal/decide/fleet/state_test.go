@@ -83,15 +83,15 @@ func TestRestoreOfThePropagationAsAWhole(t *testing.T) {
 	}
 }
 
-func TestAFinalizerWithoutAStatusMeansThatAnyPlacedClusterMayHoldSomething(t *testing.T) {
+func TestAFinalizerMeansThatAnyPlacedClusterMayHoldSomething(t *testing.T) {
 	for name, tc := range map[string]struct {
 		finalizers []string
 		observed   types.UID
 		want       bool
 	}{
-		"a new Propagation":             {},
-		"one that has a status":         {[]string{v1alpha1.Finalizer}, "uid", false},
-		"one that has only a finalizer": {[]string{v1alpha1.Finalizer}, "", true},
+		"a new Propagation":                   {},
+		"one whose status may be out of date": {[]string{v1alpha1.Finalizer}, "uid", true},
+		"one that has only a finalizer":       {[]string{v1alpha1.Finalizer}, "", true},
 	} {
 		p := propagation("")
 		p.Finalizers, p.Status.ObservedUID = tc.finalizers, tc.observed

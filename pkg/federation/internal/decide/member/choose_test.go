@@ -13,12 +13,13 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
 )
 
 func TestGoal(t *testing.T) {
 	finish, revert := move(rollout.Finish), move(rollout.Revert)
-	preferAdopted := func(s *scene) { revert(s); s.directive().PreferAdopted = true }
+	noGoal := granted(func(g *assignment.Grant) { g.Goal = nil })
 	type outcome struct {
 		revision string
 		mode     plan.Mode
@@ -37,13 +38,10 @@ func TestGoal(t *testing.T) {
 		"Finish starts nothing":                   {with(running(rev1), finish), none},
 		"Revert goes to the last good revision":   {with(running(rev2), revert), back(rev1)},
 		"it brings back a copy that was deleted":  {with(remembering(copyOf(rev2)), revert), back(rev1)},
-		"it installs nothing":                     {with(remembering(partial), revert), none},
-		"it takes over nothing":                   {with(foreign, revert), none},
 		"it has no goal without a good revision":  {with(running(rev2), revert, good("")), back("")},
-		"it prefers what adoption replaced":       {with(running(rev2), adoptedFrom(rev3), preferAdopted), back(rev3)},
-		"not if the undo names a revision":        {with(running(rev2), adoptedFrom(rev3), revert), back(rev1)},
-		"not if the cluster is on the good one":   {with(running(rev1), adoptedFrom(rev3), preferAdopted), back(rev1)},
-		"not if that revision is gone":            {with(running(rev2), adoptedFrom("gone"), preferAdopted), back(rev1)},
+		"it goes only where it is granted to":     {with(running(rev2), adoptedFrom(rev3), revert), back(rev1)},
+		"it goes nowhere without a grant":         {with(remembering(partial), revert, noGoal), back("")},
+		"nor does Advance":                        {with(running(rev1), noGoal), outcome{}},
 	} {
 		bundle, mode, err := goal(newScene(tc.changes...).read())
 		equal(t, name, outcome{revisionOf(bundle), mode, cause.Of(err).Reason}, tc.want)
@@ -75,25 +73,81 @@ func TestFallback(t *testing.T) {
 
 var relabelled = marked(func(m *drift.Marks) { m.Record.Bundle = "rendered for other labels" })
 
-func TestOwnBundle(t *testing.T) {
-	install := func(s *scene) { s.directive().Install = true }
-	knownAs := func(name string) change { return remembering(copyOf(name)) }
+func expecting(name string) change {
+	return granted(func(g *assignment.Grant) { g.Expected = library.Digest(name, render.Cluster{}) })
+}
+
+var undigested = marked(func(m *drift.Marks) { m.Record.Bundle = "" })
+
+func TestARepairRestoresOnlyWhatTheClusterWasGranted(t *testing.T) {
 	for name, tc := range map[string]struct {
 		changes []change
 		want    string
 	}{
-		"an empty cluster has none":                        {nil, ""},
-		"it gets the last good revision if it is told to":  {with(install), rev1},
-		"a deleted copy is made again as it was":           {with(knownAs(rev3), install), rev3},
-		"a copy that is found keeps its marked revision":   {with(given(bundleOf(rev3)), install), rev3},
-		"the mark is old where a revision changed nothing": {with(running(rev2), knownAs(sameAsRev2)), sameAsRev2},
-		"what is remembered is old after a crash":          {with(running(rev2), knownAs(rev1)), rev2},
-		"without a mark, what is remembered counts":        {with(running(rev2), markedAs(""), knownAs(rev1)), rev1},
-		"so it does if the cluster's labels have changed":  {with(running(rev2), relabelled, knownAs(rev3)), rev3},
-		"unless that revision is gone":                     {with(running(rev2), relabelled, knownAs("gone")), rev2},
-		"a copy of an unknown revision is left alone":      {with(running(rev2), markedAs("unknown"), knownAs(rev1)), ""},
+		"an empty cluster gets nothing":                    {nil, ""},
+		"it gets a first copy if one is granted":           {with(held(rev1)), rev1},
+		"a deleted copy is made again as it was":           {with(running(rev3), without(agentRef)), rev3},
+		"a copy is repaired to the bundle that it has":     {with(given(bundleOf(rev3)), held(rev3)), rev3},
+		"the mark is old where a revision changed nothing": {with(running(rev2), held(sameAsRev2)), sameAsRev2},
+		"without a revision mark, the digest counts":       {with(running(rev2), markedAs("")), rev2},
+		"without a digest, the grant counts":               {with(running(rev2), undigested, held(rev1)), rev1},
+		"a copy of another bundle is left alone":           {with(running(rev2), held(rev1)), ""},
+		"so is one that was rendered for other labels":     {with(running(rev2), relabelled), ""},
+		"so is one for which nothing is granted":           {with(running(rev2), held("")), ""},
+		"a copy that is deleted just after an advance does not come back older": {
+			with(running(rev1), synced, held(rev1), move(rollout.Finish), without(agentRef)), "",
+		},
+		"it comes back once the host side knows of the advance": {
+			with(running(rev1), synced, move(rollout.Finish), without(agentRef)), rev2,
+		},
 	} {
-		equal(t, name, revisionOf(ownBundle(newScene(tc.changes...).read())), tc.want)
+		equal(t, name, revisionOf(Fallback(newScene(tc.changes...).read(), nil, nil)), tc.want)
+	}
+}
+
+func TestACopyThatTheHostSideDoesNotExpectIsNotWritten(t *testing.T) {
+	for name, tc := range map[string]struct {
+		changes []change
+		writes  bool
+	}{
+		"the expected digest is advanced from":   {with(running(rev1), expecting(rev1)), true},
+		"another one is not":                     {with(running(rev3), expecting(rev1)), false},
+		"nor is any, if none is expected":        {with(running(rev1), expecting("")), false},
+		"nor is another one returned from":       {with(running(rev3), expecting(rev2), move(rollout.Revert)), false},
+		"the goal itself is no surprise":         {with(running(rev2), drifted, expecting(rev1)), true},
+		"nor is what this worker has written":    {with(newest(rev3), synced, newest(rev1), expecting(rev2)), true},
+		"nor is a copy that has lost its digest": {with(running(rev3), undigested, expecting(rev1)), true},
+		"nor is the lack of a copy":              {with(expecting(rev1)), true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(tc.changes...)
+			*s.state() = s.state().Begin(*s.directive())
+			d := Decide(s.read())
+			*s.state() = d.State
+			equal(t, "it has a goal", d.Goal != nil, tc.writes)
+			equal(t, "it may clean up", DecideCleanUp(s.read()) != CleanUp{}, tc.writes)
+			equal(t, "it reports the copy's sequence", d.State.observed.Sequence == 1, !tc.writes)
+			equal(t, "writes are withheld", s.deliver(bundleOf(rev2), plan.Advance).Withheld, !tc.writes)
+		})
+	}
+}
+
+func TestAnUnexpectedCopyIsWrittenOnceTheHostSideHasAccountedForIt(t *testing.T) {
+	s := newScene(running(rev3), expecting(rev1))
+	sync := func() { *s.state() = Decide(s.read()).State }
+	sync()
+	equal(t, "writable at first", s.state().writable(), false)
+	equal(t, "writable for a removal", new(s.state().Begin(assignment.Directive{Remove: "Delete"})).writable(), true)
+	expecting(rev3)(s)
+	sync()
+	equal(t, "writable once it is expected", s.state().writable(), true)
+}
+
+func TestConvergedSaysWhatHasTheCopysName(t *testing.T) {
+	for want, changes := range map[assignment.Presence][]change{
+		assignment.Absent: nil, assignment.Foreign: with(foreign), assignment.Ours: with(running(rev1)),
+	} {
+		equal(t, "presence", Converged(newScene(changes...).read()).observed.Copy, want)
 	}
 }
 
@@ -122,9 +176,10 @@ func TestWhatIsInstalledOnceConverged(t *testing.T) {
 
 func TestConvergedReportsTheMarks(t *testing.T) {
 	dropped := marked(func(m *drift.Marks) { m.Record.Dropped = []string{"spec.a", "spec.b"} })
-	equal(t, "observation", Converged(newScene(running(rev2), adoptedFrom(rev3), dropped).read()).observed,
+	s := newScene(running(rev2), adoptedFrom(rev3), excusing(rev1), dropped)
+	equal(t, "observation", Converged(s.read()).observed,
 		assignment.Observation{
-			Digest: bundleOf(rev2).Digest, Adopted: rev3,
+			Copy: assignment.Ours, Digest: bundleOf(rev2).Digest, Marked: rev2, Left: rev1, Adopted: rev3,
 			Note: cause.New(v1alpha1.ReasonFieldsDropped, "this cluster dropped spec.a, spec.b"),
 		})
 }

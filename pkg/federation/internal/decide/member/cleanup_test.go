@@ -94,7 +94,7 @@ func TestClearExcused(t *testing.T) {
 }
 
 func TestUnneeded(t *testing.T) {
-	adopted := func(s *scene) { s.state().observed.Adopted = rev3 }
+	adopted := ranWell(rev3)
 	recent := func(s *scene) { s.snapshot.Assignment.Since = now.Add(-20 * time.Second) }
 	config, other := configMap("config", ""), configMap("other", "")
 	binding := parse(`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {namespace: ns, name: b}}`)
@@ -110,7 +110,7 @@ func TestUnneeded(t *testing.T) {
 			with(running(rev3), good(rev3)), []*kube.Object{config, other}, "config", 0,
 		},
 		"what an adoption replaced stays":         {with(running(rev2), adopted), []*kube.Object{other}, "", 0},
-		"until the cluster is on a good revision": {with(running(rev1), adopted), []*kube.Object{other}, "other", 0},
+		"until the cluster is on a good revision": {with(running(rev1)), []*kube.Object{other}, "other", 0},
 		"a binding goes before what it refers to": {with(running(rev2)), []*kube.Object{other, binding}, "b other", 0},
 		"nothing goes within the grace":           {with(running(rev2), recent), []*kube.Object{other}, "", 40 * time.Second},
 		"there is no wait if nothing is to go":    {with(running(rev2), recent), []*kube.Object{config}, "", 0},

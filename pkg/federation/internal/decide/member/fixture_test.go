@@ -110,6 +110,8 @@ type scene struct {
 	snapshot Snapshot
 	objects  map[dependency.Ref]*kube.Object
 	nodes    []*nodestate.Node
+	// regrants change the grant that follows from the directive.
+	regrants []func(*assignment.Grant)
 }
 
 type change func(*scene)
@@ -120,7 +122,7 @@ func newScene(changes ...change) *scene {
 	s := &scene{objects: map[dependency.Ref]*kube.Object{}}
 	s.snapshot = Snapshot{Now: now, Owner: owner, Assignment: assignment.Assignment{
 		Directive: assignment.Directive{Sequence: 1, Newest: rev2, Good: rev1, Move: rollout.Advance},
-		Inputs:    assignment.Inputs{Revisions: library, DaemonSets: []dependency.Ref{agentRef}},
+		Inputs:    assignment.Inputs{Revisions: library.Revisions(), DaemonSets: []dependency.Ref{agentRef}},
 		Since:     now,
 	}}
 	for _, apply := range changes {
@@ -138,7 +140,38 @@ func (s *scene) read() *Snapshot {
 	for _, ref := range snapshot.Assignment.Inputs.DaemonSets {
 		snapshot.Copies = append(snapshot.Copies, NewCopy(owner, ref, s.objects[ref]))
 	}
+	snapshot.Assignment.Grant = s.grant(snapshot.main())
 	return &snapshot
+}
+
+// grant returns what a host side that is up to date with the member would send with the directive.
+func (s *scene) grant(main *Copy) assignment.Grant {
+	directive := s.directive()
+	g := assignment.Grant{
+		Held: bundleOf(s.state().Installed.Revision()), Good: bundleOf(directive.Good), Expected: main.Marks.Record.Bundle,
+	}
+	switch directive.Move {
+	case rollout.Advance, rollout.Finish:
+		bundle, err := library.Bundle(directive.Newest, render.Cluster{})
+		g.Goal, g.Invalid = bundle, cause.Of(err)
+	case rollout.Revert:
+		g.Goal = g.Good
+	case rollout.Stay:
+	}
+	for _, edit := range s.regrants {
+		edit(&g)
+	}
+	return g
+}
+
+func granted(edit func(*assignment.Grant)) change {
+	return func(s *scene) { s.regrants = append(s.regrants, edit) }
+}
+
+func held(name string) change { return granted(func(g *assignment.Grant) { g.Held = bundleOf(name) }) }
+
+func ranWell(name string) change {
+	return granted(func(g *assignment.Grant) { g.Good = bundleOf(name) })
 }
 
 func (s *scene) delivery(bundle *render.Bundle, mode plan.Mode) Delivery {
@@ -260,9 +293,10 @@ func intact(s *scene)   { s.state().observed.Intact = true }
 func inRollout(s *scene)  { s.snapshot.Assignment.Inputs.Rollout = &v1alpha1.Rollout{} }
 func prewarming(s *scene) { s.snapshot.Assignment.Inputs.Rollout = &v1alpha1.Rollout{Prewarm: true} }
 
-func clusterPaused(s *scene) {
-	s.snapshot.Assignment.Cluster.Annotations = map[string]string{v1alpha1.AnnotationPaused: "true"}
-}
+func clusterPaused(s *scene) { s.snapshot.Assignment.Cluster.Paused = true }
+
+// inPodOrder has the controller replace the pods.
+func inPodOrder(s *scene) { s.snapshot.Assignment.Inputs.Policy.OnDelete = true }
 
 var (
 	copyPaused = edited(agentRef, "true", "metadata", "annotations", v1alpha1.AnnotationPaused)

@@ -30,8 +30,18 @@ func TestHealthPolicy(t *testing.T) {
 		"it ends with the rollout's spec":         {with(running(rev1), excusing(rev1, "n1")), health.Policy{Proven: true}},
 		"the base is proven once it is good":      {with(base, good(rev2)), health.Policy{Proven: true}},
 		"its pods are never on trial or replaced": {with(base, onTrial, inRollout, intact), health.Policy{}},
+		"a copy that was granted under a podOrder keeps one after the spec has lost it": {
+			with(running(rev2), inPodOrder), health.Policy{PodOrder: &v1alpha1.PodOrder{}},
+		},
+		"a podOrder that has not reached the copy replaces no pod": {
+			with(running(rev2), intact, func(s *scene) { s.snapshot.Assignment.Inputs.Rollout = spec }),
+			health.Policy{MaxUnavailableNodes: spec.MaxUnavailableNodes},
+		},
+		"a probation is passed on": {
+			with(running(rev2), func(s *scene) { s.directive().Probation = true }), health.Policy{Probation: true},
+		},
 		"the rollout's settings are passed on": {
-			with(func(s *scene) { s.snapshot.Assignment.Inputs.Rollout = spec }),
+			with(inPodOrder, func(s *scene) { s.snapshot.Assignment.Inputs.Rollout = spec }),
 			health.Policy{MaxUnavailableNodes: spec.MaxUnavailableNodes, PodOrder: spec.PodOrder},
 		},
 	} {
@@ -54,7 +64,7 @@ func TestWhenPodsMayBeReplaced(t *testing.T) {
 		"not under a later leader":               {with(func(s *scene) { s.state().observed.Ahead = 5 }), false},
 		"not while a dependency is missing":      {with(func(s *scene) { s.state().observed.Intact = false }), false},
 	} {
-		s := newScene(append(with(running(rev2), inRollout, intact), tc.changes...)...)
+		s := newScene(append(with(running(rev2), inRollout, inPodOrder, intact), tc.changes...)...)
 		equal(t, name, HealthPolicy(s.read()).MayReplace, tc.want)
 	}
 }

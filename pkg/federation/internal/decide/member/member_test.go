@@ -86,6 +86,7 @@ func TestFinish(t *testing.T) {
 	s.sync()
 	want := assignment.Observation{
 		Directive: *s.directive(), Installed: copyOf(rev2), Digest: bundleOf(rev2).Digest, Intact: true,
+		Copy: assignment.Ours, Marked: rev2,
 	}
 	equal(t, "the observation", *s.state().Observation(), want)
 	equal(t, "the next sync", s.state().Wake(), time.Time{})

@@ -22,7 +22,7 @@ var configOnly = add(agent("agent:1", "config", "changed"))
 
 func TestPullers(t *testing.T) {
 	const hold = "example.com/hold:1"
-	catchUp := func(s *scene) { s.directive().CatchUp = true }
+	catchUp := ranWell(rev2)
 	for name, tc := range map[string]struct {
 		changes []change
 		to      string

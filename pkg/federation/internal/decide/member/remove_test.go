@@ -8,7 +8,6 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
 )
 
 func orphaning(s *scene) { s.directive().Remove = v1alpha1.DeletionOrphan }
@@ -105,7 +104,7 @@ func TestAnotherWorkerWaitsForThePodsOfADeletedCopy(t *testing.T) {
 
 func TestARemovalAsksForDependenciesThatTheLabelDoesNotFind(t *testing.T) {
 	s := newScene(removing)
-	s.snapshot.Assignment.Inputs.Revisions = render.Library{rev1: library[rev1], rev3: library[rev3]}
+	s.snapshot.Assignment.Named = []dependency.Ref{configRef, dependency.NewRef(kube.ConfigMaps, "ns", "other")}
 	equal(t, "unlisted", Unlisted(s.read(), []*kube.Object{configMap("other", "")}), []dependency.Ref{configRef})
 }
 

@@ -10,8 +10,6 @@ import (
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
 )
 
 // named returns an object called "user" with the fields given.
@@ -144,11 +142,7 @@ func TestADroppedBindingTakesRightsAway(t *testing.T) {
 	content := agent("agent:1", "config", "1")
 	content.DaemonSet = set(runsAs(kube.DaemonSets), "agent", "metadata", "name").JSON()
 	content.Objects = nil
-	renderer := must(render.New(must(revision.New(content))))
-	keepsAccount := func(s *scene) {
-		s.snapshot.Assignment.Inputs.Revisions = render.Library{renderer.Revision.Name: renderer}
-		s.state().Installed = copyOf(renderer.Revision.Name)
-	}
+	keepsAccount := ranWell(add(content))
 	made, adopted := ours(kube.RoleBindings), owned(objectOf(kube.RoleBindings, "a"), true, owner.Name)
 	equal(t, "from all who share the account", newScene(keepsAccount).fate(made, operator, own), "goes")
 	equal(t, "from the copy, if it was adopted", newScene(keepsAccount).fate(adopted, own), "goes")

@@ -152,7 +152,8 @@ func TestSharedDependencies(t *testing.T) {
 		"it is not repaired while a copy that shares it is paused": func(s *store) {
 			s.paused = "ns/b"
 			s.edit("ConfigMap", "config", "data.k", "incident")
-			s.want(a1, Advance, "")
+			s.want(a1, Advance, "Paused")
+			s.equal("config", s.get("ConfigMap", "config", "data.k"), `"incident"`)
 		},
 		"it outlives one owner, less that owner's subjects": func(s *store) {
 			s.equal("first", s.release("a", "ClusterRoleBinding", "binding", false), "mark ClusterRoleBinding")

@@ -41,7 +41,7 @@ type sim struct {
 func (s *sim) revision() string { return fmt.Sprint("r", s.newest) }
 
 func (s *sim) snapshot() Input {
-	in := Input{Now: s.now, Revision: s.revision(), Policy: s.policy, Controls: s.controls}
+	in := Input{Now: s.now, Revision: s.revision(), Policy: s.policy, Controls: s.controls, GoodIsKnown: true}
 	for _, c := range s.clusters {
 		seen := Cluster{Name: c.name, Wave: c.wave, Evidence: Working, Current: c.holds == in.Revision}
 		seen.Unchanged = seen.Current && s.state.LastGoodRevision == in.Revision
@@ -79,7 +79,7 @@ func (s *sim) decide() {
 }
 
 func (s *sim) checkWrite(to *simCluster) {
-	if !s.stored.Clusters[to.name].begun() || s.stored.Revision != s.revision() {
+	if !s.stored.Clusters[to.name].Begun() || s.stored.Revision != s.revision() {
 		s.t.Fatalf("%s is written before its start is stored", to.name)
 	}
 	size, inFlight := 0, 1

@@ -28,7 +28,7 @@ type scene struct {
 
 func newScene(t *testing.T) *scene {
 	return &scene{T: t, last: Decision{State: State{Revision: "old", RolloutStatus: v1alpha1.RolloutStatus{LastGoodRevision: "old"}}}, in: Input{
-		Now: epoch, Revision: "new",
+		Now: epoch, Revision: "new", GoodIsKnown: true,
 		Policy: Policy{Deadline: deadline, Waves: []v1alpha1.Wave{
 			{Name: "canary", Soak: &metav1.Duration{Duration: soak}},
 			{Name: "prod", MaxConcurrentClusters: ptr.To(intstr.FromInt32(1))},
@@ -41,6 +41,15 @@ func newScene(t *testing.T) *scene {
 func (s *scene) after(d time.Duration) *scene {
 	s.in.Now = s.in.Now.Add(d)
 	s.last = Decide(s.last.State, s.in)
+	// The host side accepts what a cluster runs once its trial has ended well, and distrusts it after a failure.
+	for i, c := range s.in.Clusters {
+		switch part := s.last.State.Clusters[c.Name]; {
+		case part.Step == v1alpha1.StepFailed:
+			s.in.Clusters[i].Unchanged = false
+		case c.Current && !part.Probation.IsZero():
+			s.in.Clusters[i].Unchanged = true
+		}
+	}
 	return s
 }
 
@@ -105,17 +114,13 @@ func TestDecide(t *testing.T) {
 			s.in.Revision, s.in.Clusters[0] = "fixed", Cluster{Name: "canary", Evidence: Working}
 			s.after(0).is(progressing, Advance, Stay, Stay)
 		},
-		"a rollback leaves alone a cluster that never got the last good revision": func(s *scene) {
-			s.in.Policy.Rollback, s.in.Clusters[2].Behind = true, true
-			s.after(0).shows(0, Broken).is(rolledBack, Revert, Revert, Stay)
-			s.ask(v1alpha1.ActionUndo, "new", "old").is(rolledBack, Revert, Revert, Revert)
-		},
 		"a first revision that fails has nothing to roll back to": func(s *scene) {
-			s.in.Policy.Rollback, s.last.State = true, State{}
+			s.in.Policy.Rollback, s.last.State, s.in.GoodIsKnown = true, State{}, false
 			s.after(0).shows(0, Broken).is(halted, Finish, Stay, Stay)
 		},
 		"an adopted cluster can roll back from a first revision": func(s *scene) {
-			s.in.Policy.Rollback, s.last.State, s.in.Clusters[0].Adopted = true, State{}, true
+			s.in.Policy.Rollback, s.last.State, s.in.GoodIsKnown = true, State{}, false
+			s.in.Clusters[0].CanReturn = true
 			s.after(0).shows(0, Broken).is(rolledBack, Revert, Revert, Revert)
 		},
 		"a canary with no eligible node proves nothing": func(s *scene) {
@@ -176,10 +181,9 @@ func TestDecide(t *testing.T) {
 			s.shows(1, Working).is(awaiting, Advance, Stay, Stay)
 		},
 		"a failure while catching up spares the agents that run, until it is over": func(s *scene) {
-			s.in.Clusters[1].Installed, s.in.Clusters[2].Installed = true, true
 			s.shows(1, Unreachable).shows(2, Unreachable).passCanary().after(deadline).good("new")
 			s.shows(1, Working).shows(2, Working).shows(1, Broken).is(complete, Advance, Advance, Stay)
-			s.in.Clusters = append(s.in.Clusters, Cluster{Name: "joiner", Wave: 1, Evidence: Working})
+			s.in.Clusters = append(s.in.Clusters, Cluster{Name: "joiner", Wave: 1, Evidence: Working, Empty: true})
 			s.after(0).is(complete, Advance, Advance, Stay, Advance)
 			s.shows(3, Healthy).shows(1, Healthy).is(complete, Advance, Advance, Stay, Advance)
 			s.after(0).is(complete, Advance, Advance, Advance, Advance)
