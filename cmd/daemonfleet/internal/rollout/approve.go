@@ -23,7 +23,8 @@ func newApprove(env *cli.Env) *cobra.Command {
 		Long: `Approve the wave that is waiting, or with --wave a later one in advance. An approval covers one wave of one
 revision, so a newer revision needs its own.
 
-With --removals, delete the copies that the brake holds. That covers exactly the clusters it prints.`,
+With --removals, delete the copies that the brake holds, and let through a change that is held because nodes would
+lose their pod. That covers exactly the clusters and counts it prints.`,
 		Example: `  daemonfleet rollout approve fluent-bit -n logging
   daemonfleet rollout approve fluent-bit -n logging --wave prod --revision 5d8f7c6b
   daemonfleet rollout approve fluent-bit -n logging --removals`,
@@ -38,7 +39,7 @@ With --removals, delete the copies that the brake holds. That covers exactly the
 	})
 	cmd.Flags().StringVar(&wave, "wave", "", "`name` of the wave; the one that is waiting by default")
 	cmd.Flags().StringVar(&revision, "revision", "", revisionUsage)
-	cmd.Flags().BoolVar(&removals, "removals", false, "approve the held removals, not a wave")
+	cmd.Flags().BoolVar(&removals, "removals", false, "approve the held removals and loss of nodes, not a wave")
 	cmd.MarkFlagsMutuallyExclusive("removals", "wave")
 	cmd.MarkFlagsMutuallyExclusive("removals", "revision")
 	return withTimeout(cmd, answerTimeout)
@@ -74,8 +75,12 @@ func waveToApprove(p *v1alpha1.Propagation, named string) (string, error) {
 		return named, nil
 	case named == "" && waiting >= 0:
 		return waves[waiting].Name, nil
-	case named == "" && p.Status.Removals != nil && p.Status.Removals.HoldID != "":
-		return "", fmt.Errorf("no wave of revision %s is waiting for approval; to approve the held removals, pass --removals", p.Status.Revision)
+	case named == "" && removalsHeld(&p.Status):
+		return "", fmt.Errorf("no wave of revision %s is waiting for approval; "+
+			"to approve the held removals, pass --removals", p.Status.Revision)
+	case named == "" && p.Status.CoverageLoss != nil:
+		return "", fmt.Errorf("no wave of revision %s is waiting for approval; "+
+			"to let %d nodes lose their pod, pass --removals", p.Status.Revision, p.Status.CoverageLoss.LostNodes)
 	case len(gated) == 0:
 		return "", fmt.Errorf("no wave of revision %s requires approval", p.Status.Revision)
 	case named == "":
@@ -92,26 +97,6 @@ func withApproval(list, revision, wave string) string {
 		return entry == approval || !strings.HasPrefix(entry, revision+"/")
 	})
 	return strings.Join(append(kept, approval), ",")
-}
-
-func (t *target) approveRemovals(ctx context.Context) error {
-	if err := t.readCurrent(ctx); err != nil {
-		return err
-	}
-	if t.Status.Removals == nil || t.Status.Removals.HoldID == "" {
-		return fmt.Errorf("%s has no held removals", t.key)
-	}
-	var held []string
-	for _, cluster := range t.Status.Clusters {
-		if cluster.Removal == v1alpha1.RemovalHeld {
-			held = append(held, cluster.Name)
-		}
-	}
-	if err := t.annotate(ctx, v1alpha1.AnnotationApprovedRemovals, t.Status.Removals.HoldID); err != nil {
-		return err
-	}
-	t.env.Printf("%s: removal approved from %s", t.key, strings.Join(held, ", "))
-	return nil
 }
 
 func newPromote(env *cli.Env) *cobra.Command {

@@ -101,6 +101,10 @@ func (t *target) noteHolds() {
 	if t.paused() {
 		t.env.Progressf("note: the rollout is paused; to go on: %s", t.hint("resume"))
 	}
+	if loss := t.Status.CoverageLoss; loss != nil {
+		t.env.Progressf("note: the change is held because %d nodes would lose their pod; to allow that: %s --removals",
+			loss.LostNodes, t.hint("approve"))
+	}
 	if t.Spec.Suspend {
 		t.env.Progressf("note: spec.suspend is true, so nothing is written to any cluster")
 	}

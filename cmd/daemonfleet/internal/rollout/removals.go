@@ -1,0 +1,65 @@
+package rollout
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
+)
+
+func removalsHeld(status *v1alpha1.PropagationStatus) bool {
+	return status.Removals != nil && status.Removals.HoldID != ""
+}
+
+// approveRemovals approves the held copies and the held loss of nodes. Each approval repeats the id of its hold,
+// so it covers nothing but what was read here and is printed.
+func (t *target) approveRemovals(ctx context.Context) error {
+	if err := t.readCurrent(ctx); err != nil {
+		return err
+	}
+	loss := t.Status.CoverageLoss
+	if !removalsHeld(&t.Status) && loss == nil {
+		return fmt.Errorf("%s has no held removals", t.key)
+	}
+	if removalsHeld(&t.Status) {
+		if err := t.annotate(ctx, v1alpha1.AnnotationApprovedRemovals, t.Status.Removals.HoldID); err != nil {
+			return err
+		}
+		t.env.Printf("%s: removal approved from %s", t.key, strings.Join(heldClusters(&t.Status), ", "))
+	}
+	if loss != nil {
+		if err := t.annotate(ctx, v1alpha1.AnnotationApprovedCoverageLoss, loss.HoldID); err != nil {
+			return err
+		}
+		t.env.Printf("%s: approved that %d nodes lose their pod", t.key, loss.LostNodes)
+		for _, line := range lossCounts(loss) {
+			t.env.Printf("  %s", line)
+		}
+	}
+	return nil
+}
+
+func heldClusters(status *v1alpha1.PropagationStatus) []string {
+	var held []string
+	for _, cluster := range status.Clusters {
+		if cluster.Removal == v1alpha1.RemovalHeld {
+			held = append(held, cluster.Name)
+		}
+	}
+	return held
+}
+
+// lossCounts returns a line for each cluster that a hold lists, and one for those that it leaves out.
+func lossCounts(loss *v1alpha1.CoverageLossStatus) []string {
+	var lines []string
+	unlisted := loss.LostNodes
+	for _, cluster := range loss.Clusters {
+		lines = append(lines, fmt.Sprintf("%s: %d of %d", cluster.Name, cluster.LostNodes, cluster.Nodes))
+		unlisted -= cluster.LostNodes
+	}
+	if loss.OmittedClusters > 0 {
+		lines = append(lines, fmt.Sprintf("%d more clusters: %d", loss.OmittedClusters, unlisted))
+	}
+	return lines
+}
