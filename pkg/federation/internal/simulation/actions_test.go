@@ -41,6 +41,7 @@ var actions = []action{
 	{"edit the ConfigMap", changes, 1, editConfigMap},
 	{"approve a wave", changes, 8, approveWave},
 	{"approve the removals", changes, 6, approveRemovals},
+	{"approve the loss of nodes", changes, 4, approveLoss},
 	{"create the Propagation again", changes, 8, recreatePropagation},
 
 	{"promote", steering, 3, promote},
@@ -52,7 +53,8 @@ var actions = []action{
 	{"edit the rollout", specEdits, 4, editRollout},
 	{"edit the overrides", specEdits, 4, editOverrides},
 	{"edit the dependencies", specEdits, 2, editDependencies},
-	{"edit ignoreFields", specEdits, 2, editIgnoreFields},
+	{"edit ignoreFields", specEdits, 3, editIgnoreFields},
+	{"misspell the first wave", specEdits, 2, misspellWave},
 	{"suspend or resume", specEdits, 2, suspend},
 
 	{"rename the ConfigMap", sources, 3, renameConfigMap},
@@ -60,10 +62,12 @@ var actions = []action{
 	{"rotate the Secret", sources, 3, rotateSecret},
 	{"delete a dependency on the host", sources, 2, deleteSource},
 	{"edit the base", sources, 4, editBase},
+	{"edit the node selector", sources, 3, editNodeSelector},
 	{"push content whose name is taken", sources, 4, pushCollision},
 
 	{"move a cluster to another wave", clusterEdit, 3, relabel("env", "canary", "staging", "prod")},
 	{"move a cluster to another zone", clusterEdit, 3, relabel("zone", "a", "b", "")},
+	{"retag one cluster or all", clusterEdit, 4, retag},
 	{"pause or resume a cluster", clusterEdit, 3, annotateCluster(annotationPaused)},
 	{"pause or resume a copy", clusterEdit, 3, pauseCopy},
 	{"unregister or register a cluster", clusterEdit, 2, toggleRegistration},
@@ -101,7 +105,9 @@ var actions = []action{
 	{"restart a worker", restarts, 3, restartWorker},
 
 	{"back the host up", restores, 20, backUp},
-	{"restore the host", restores, 5, restore},
+	{"restore the host", restores, 8, restore},
+	{"restore the Propagation without its status", restores, 2, restoreWithoutStatus},
+	{"delete the ControllerRevisions", restores, 2, deleteRevisions},
 }
 
 func (w *world) chooseTopics() {

@@ -13,6 +13,7 @@ func approveWave(w *world, a *agent, _ *member) bool {
 	if phaseOf(p) != v1alpha1.PhaseAwaitingApproval {
 		return false
 	}
+	a.ledger.trial().approved.Insert(p.Status.Rollout.Wave)
 	approvals := p.Annotations[v1alpha1.AnnotationApprovedWaves] + "," + p.Status.Revision + "/" + p.Status.Rollout.Wave
 	return w.annotate(a, v1alpha1.AnnotationApprovedWaves, strings.TrimPrefix(approvals, ","))
 }
@@ -30,7 +31,22 @@ func approveRemovals(w *world, a *agent, _ *member) bool {
 
 func promote(w *world, a *agent, _ *member) bool {
 	p := w.propagation(a)
-	return phaseOf(p) != "" && w.annotate(a, v1alpha1.AnnotationPromoted, p.Status.Revision)
+	if phaseOf(p) == "" || stopped(p) || isReady(p) {
+		return false
+	}
+	a.ledger.trial().promoted = true
+	return w.annotate(a, v1alpha1.AnnotationPromoted, p.Status.Revision)
+}
+
+func approveLoss(w *world, a *agent, _ *member) bool {
+	p := w.propagation(a)
+	if p == nil || p.Status.CoverageLoss == nil {
+		return false
+	}
+	for _, c := range p.Status.CoverageLoss.Clusters {
+		a.ledger.trial().mayLose.Insert(c.Name)
+	}
+	return w.annotate(a, v1alpha1.AnnotationApprovedCoverageLoss, p.Status.CoverageLoss.HoldID)
 }
 
 func pauseRollout(w *world, a *agent, _ *member) bool {

@@ -3,6 +3,7 @@ package simulation
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -12,7 +13,7 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 )
 
-const zoneVariable = "{{cluster.labels.zone}}"
+const zoneVariable, tagVariable = "{{cluster.labels.zone}}", "{{cluster.labels.tag}}"
 
 // content is what the rules compare of a cluster's objects. Revisions that differ in
 // anything else count as the same, which makes a rule ask for less, and never for more.
@@ -61,6 +62,9 @@ func (s source) render(labels map[string]string) content {
 			continue
 		}
 		c.image = cmp.Or(s.patches[i].Image, c.image)
+		if c.image == tagVariable {
+			c.image = labels["tag"]
+		}
 		if s.patches[i].WorkingDir == zoneVariable {
 			c.zone, c.unrenderable = labels["zone"], labels["zone"] == ""
 		}
@@ -84,10 +88,16 @@ func discovers(p *v1alpha1.Propagation) bool {
 
 // storedRevision is what a ControllerRevision on the host holds.
 type storedRevision struct {
-	data    string
-	source  source
-	adopted bool
+	data   string
+	source source
+	// adopted is true of what was read from a member.
+	adopted             bool
+	adopt, ignoresImage bool
 }
+
+// adopts and leavesImage take nil for a revision that was never stored.
+func (r *storedRevision) adopts() bool      { return r != nil && r.adopt }
+func (r *storedRevision) leavesImage() bool { return r != nil && r.ignoresImage }
 
 func (w *world) parseRevision(o *object) *storedRevision {
 	raw := decode[struct {
@@ -98,6 +108,10 @@ func (w *world) parseRevision(o *object) *storedRevision {
 		Objects   []*object           `json:"objects"`
 		Overrides []v1alpha1.Override `json:"overrides"`
 		Adopted   bool                `json:"adopted"`
+		Policy    struct {
+			Adopt        bool     `json:"adopt"`
+			IgnoreFields []string `json:"ignoreFields"`
+		} `json:"policy"`
 	}](raw)
 	var configMap *object
 	for _, o := range data.Objects {
@@ -106,7 +120,10 @@ func (w *world) parseRevision(o *object) *storedRevision {
 		}
 	}
 	source := w.newSource(data.DaemonSet, configMap, data.Overrides)
-	return &storedRevision{data: string(raw), source: source, adopted: data.Adopted}
+	return &storedRevision{
+		data: string(raw), source: source, adopted: data.Adopted,
+		adopt: data.Policy.Adopt, ignoresImage: slices.Contains(data.Policy.IgnoreFields, imagePath),
+	}
 }
 
 // alike reports whether two revisions may give a cluster the same content. One that was never stored may.

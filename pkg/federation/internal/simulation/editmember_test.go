@@ -24,6 +24,23 @@ func relabel(key string, values ...string) func(*world, *agent, *member) bool {
 	return func(w *world, _ *agent, m *member) bool { return w.editCluster(m, true, key, pick(w.clock, values...)) }
 }
 
+// retag gives one cluster or all of them an image by a label, which counts where the Propagation has imageByTag.
+func retag(w *world, a *agent, m *member) bool {
+	p := w.propagation(a)
+	if p == nil || !slices.ContainsFunc(p.Spec.Overrides, func(o v1alpha1.Override) bool {
+		return bytes.Contains(o.Patch.Raw, []byte(tagVariable))
+	}) {
+		return false
+	}
+	image := w.newImage(pick(w.clock, works, crashes, crashesSoon))
+	for _, tagged := range pick(w.clock, []*member{m}, w.members, w.members) {
+		if r := w.present().clusters[tagged.name]; r != nil {
+			w.register(tagged, &registration{with(with(r.labels, "tag", image), "tagged", "true"), r.annotations})
+		}
+	}
+	return true
+}
+
 func annotateCluster(key string) func(*world, *agent, *member) bool {
 	return func(w *world, _ *agent, m *member) bool {
 		return w.editCluster(m, false, key, "true") || w.editCluster(m, false, key, "")
@@ -71,7 +88,6 @@ func pauseCopy(w *world, a *agent, m *member) bool {
 	after, value := before.next(), "true"
 	if before.paused() {
 		value = ""
-		exemptUnwatchedResume(after)
 		// The other users of a shared object notice that only when they next look.
 		w.stir(slowQuietPeriod)
 	}

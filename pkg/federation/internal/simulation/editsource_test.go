@@ -17,7 +17,7 @@ func pushImage(w *world, a *agent, does behaviour) bool {
 func pushGoodImage(w *world, a *agent, _ *member) bool { return pushImage(w, a, works) }
 
 func pushBadImage(w *world, a *agent, m *member) bool {
-	does := pick(w.clock, crashes, crashes, crashesSoon, crashesSoon, unpullable, neverReady, denied)
+	does := pick(w.clock, crashes, crashes, crashesSoon, crashesSoon, unpullable, neverReady, denied, killsNode)
 	if w.clock.chance(0.3) {
 		does += behaviour("." + m.name)
 	}
@@ -35,14 +35,18 @@ func applyEarlier(w *world, a *agent, _ *member) bool {
 
 func editBase(w *world, a *agent, _ *member) bool {
 	m := a.manifest()
-	switch w.clock.random.IntN(3) {
-	case 0:
-		m.pool = pick(w.clock, "", "small", "large")
-	case 1:
+	if w.clock.chance(0.5) {
 		m.strategy = pick(w.clock, oneByOne, allAtOnce, onDelete)
-	default:
+	} else {
 		m.whole = !m.whole
 	}
+	w.apply(a, m)
+	return true
+}
+
+func editNodeSelector(w *world, a *agent, _ *member) bool {
+	m := a.manifest()
+	m.pool = pick(w.clock, "", "small", "large", "misspelt")
 	w.apply(a, m)
 	return true
 }

@@ -43,6 +43,9 @@ func someRollout(s *scheduler) *v1alpha1.Rollout {
 	if s.chance(0.1) {
 		r.PodOrder = &v1alpha1.PodOrder{FirstNodes: selector("pool", "small"), MaxUnavailable: number(1)}
 	}
+	if s.chance(0.15) {
+		r.MaxCoverageLoss = pick(s, number(0), number(1), percent(100))
+	}
 	if s.chance(0.05) {
 		return r
 	}
@@ -61,19 +64,35 @@ func editRollout(w *world, a *agent, _ *member) bool {
 	return w.editSpec(a, func(spec *v1alpha1.PropagationSpec) { spec.Rollout = someRollout(w.clock) })
 }
 
-// editOverrides pins an image in one environment, or puts each cluster's zone in its pods.
-func editOverrides(w *world, a *agent, _ *member) bool {
-	patch := func(field, value string) *runtime.RawExtension {
-		const format = `{"spec":{"template":{"spec":{"containers":[{"name":"main",%q:%q}]}}}}`
-		return &runtime.RawExtension{Raw: fmt.Appendf(nil, format, field, value)}
-	}
-	pin := v1alpha1.Override{
-		ClusterSelector: selector("env", pick(w.clock, "canary", "prod")), Patch: patch("image", w.newImage(works)),
-	}
-	zone := v1alpha1.Override{Patch: patch("workingDir", zoneVariable)}
+// misspellWave leaves the first wave without a cluster.
+func misspellWave(w *world, a *agent, _ *member) bool {
 	return w.editSpec(a, func(spec *v1alpha1.PropagationSpec) {
-		spec.Overrides = pick(w.clock,
-			nil, []v1alpha1.Override{pin}, []v1alpha1.Override{zone}, []v1alpha1.Override{pin, zone})
+		if spec.Rollout != nil && len(spec.Rollout.Waves) > 0 {
+			spec.Rollout.Waves[0].ClusterSelector = selector("env", "misspelt")
+		}
+	})
+}
+
+func containerPatch(field, value string) *runtime.RawExtension {
+	const format = `{"spec":{"template":{"spec":{"containers":[{"name":"main",%q:%q}]}}}}`
+	return &runtime.RawExtension{Raw: fmt.Appendf(nil, format, field, value)}
+}
+
+// imageByTag takes the image of the clusters that have the label tag from that label.
+func imageByTag() v1alpha1.Override {
+	return v1alpha1.Override{ClusterSelector: selector("tagged", "true"), Patch: containerPatch("image", tagVariable)}
+}
+
+// editOverrides pins an image in one environment, or takes each cluster's zone or image from its labels.
+func editOverrides(w *world, a *agent, _ *member) bool {
+	image := w.newImage(pick(w.clock, works, works, works, crashes))
+	pin := v1alpha1.Override{
+		ClusterSelector: selector("env", pick(w.clock, "canary", "canary", "prod")), Patch: containerPatch("image", image),
+	}
+	zone := v1alpha1.Override{Patch: containerPatch("workingDir", zoneVariable)}
+	return w.editSpec(a, func(spec *v1alpha1.PropagationSpec) {
+		spec.Overrides = pick(w.clock, nil, []v1alpha1.Override{pin}, []v1alpha1.Override{zone},
+			[]v1alpha1.Override{pin, zone}, []v1alpha1.Override{imageByTag()})
 	})
 }
 
@@ -143,9 +162,18 @@ func deletePropagation(w *world, a *agent, _ *member) bool {
 	if w.clock.chance(0.25) {
 		w.annotate(a, v1alpha1.AnnotationRetired, string(w.propagation(a).UID))
 	}
-	return w.editPropagation(a, func(p *v1alpha1.Propagation) {
+	cascade := pick(w.clock, "", "", metav1.FinalizerOrphanDependents, metav1.FinalizerDeleteDependents)
+	w.editPropagation(a, func(p *v1alpha1.Propagation) {
 		p.DeletionTimestamp = new(metav1.NewTime(w.clock.now))
+		if cascade != "" {
+			p.Finalizers = append(p.Finalizers, cascade)
+		}
 	})
+	if p := w.propagation(a); p != nil && cascade != "" {
+		w.log("%s: the deletion has the finalizer %s", a.name, cascade)
+		w.clock.after(w.clock.lag(maxLag), func() { w.collectDependents(a, p.UID, cascade) })
+	}
+	return true
 }
 
 func recreatePropagation(w *world, a *agent, _ *member) bool {

@@ -2,8 +2,10 @@ package simulation
 
 import (
 	"maps"
+	"strings"
 	"time"
 
+	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 )
 
@@ -77,16 +79,59 @@ func backUp(w *world, _ *agent, _ *member) bool {
 	return true
 }
 
-// restore stops the controller meanwhile, since a watch that is ahead of its server stays silent.
+// restore puts back the host's etcd, under a running controller or not.
 func restore(w *world, _ *agent, _ *member) bool {
 	if w.backup == nil || w.backup.state == w.present() {
 		return false
 	}
-	w.stopProcess(w.clock.between(0, 5*time.Second))
+	running := w.process != nil && w.clock.chance(0.4)
+	if !running {
+		w.stopProcess(w.clock.between(0, 5*time.Second))
+	}
 	w.host.objects = maps.Clone(w.backup.objects)
 	for i, a := range w.agents {
-		a.ledger = exemptRestoredLedger(w.backup.ledgers[i])
+		a.ledger = exemptRestoredBrake(w.backup.ledgers[i])
+		w.noteRestore(a)
 	}
 	w.changeHost(func(s *hostState) { *s = *w.backup.state })
+	if running {
+		w.process.relist()
+	}
 	return true
+}
+
+// restoreWithoutStatus makes the Propagation again from its manifest, as a backup tool does on a new host.
+func restoreWithoutStatus(w *world, a *agent, _ *member) bool {
+	p := w.propagation(a)
+	if p == nil || p.DeletionTimestamp != nil {
+		return false
+	}
+	w.stopProcess(w.clock.between(0, 5*time.Second))
+	if w.clock.chance(0.5) {
+		deleteRevisions(w, a, nil)
+	}
+	w.storePropagation(a, nil)
+	w.createPropagation(a, p.Spec)
+	w.noteRestore(a)
+	return true
+}
+
+func deleteRevisions(w *world, a *agent, _ *member) bool {
+	deleted := false
+	for _, o := range w.host.list(kube.ControllerRevisions) {
+		if strings.HasPrefix(o.Metadata.Name, a.name+"-fleet-") {
+			w.host.remove(o.ref())
+			deleted, a.ledger.revisionsLost = true, w.clock.now
+		}
+	}
+	return deleted
+}
+
+// noteRestore takes what each cluster runs for what it ran well, since the host knows no better now.
+func (w *world) noteRestore(a *agent) {
+	a.ledger.restored = w.clock.now
+	w.stir(0)
+	for _, s := range a.sites {
+		s.withdrawn = ""
+	}
 }

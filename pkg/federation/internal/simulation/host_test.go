@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
@@ -43,10 +44,30 @@ func (w *world) storePropagation(a *agent, p *v1alpha1.Propagation) {
 // collectRevisions is the host's garbage collector.
 func (w *world) collectRevisions(owner *v1alpha1.Propagation) {
 	for _, o := range w.host.list(kube.ControllerRevisions) {
-		if o.Metadata.Owners[0].UID == owner.UID {
+		if len(o.Metadata.Owners) > 0 && o.Metadata.Owners[0].UID == owner.UID {
 			w.host.remove(o.ref())
 		}
 	}
+}
+
+// collectDependents is the garbage collector's answer to one of its finalizers.
+func (w *world) collectDependents(a *agent, uid types.UID, finalizer string) {
+	p := w.propagation(a)
+	if p == nil || p.UID != uid || !slices.Contains(p.Finalizers, finalizer) {
+		return
+	}
+	for _, o := range w.host.list(kube.ControllerRevisions) {
+		if finalizer == metav1.FinalizerOrphanDependents && len(o.Metadata.Owners) > 0 && o.Metadata.Owners[0].UID == uid {
+			orphaned := o.next()
+			orphaned.Metadata.Owners = nil
+			w.host.put(orphaned)
+			a.ledger.orphaned = true
+		}
+	}
+	w.collectRevisions(p)
+	w.editPropagation(a, func(p *v1alpha1.Propagation) {
+		p.Finalizers = slices.DeleteFunc(p.Finalizers, func(name string) bool { return name == finalizer })
+	})
 }
 
 func (w *world) createPropagation(a *agent, spec v1alpha1.PropagationSpec) {

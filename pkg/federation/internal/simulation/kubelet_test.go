@@ -28,9 +28,13 @@ const (
 	crashesSoon behaviour = "crashes-soon"
 	unpullable  behaviour = "unpullable"
 	neverReady  behaviour = "never-ready"
+	// killsNode works, and its node is found dead as late as Kubernetes would notice.
+	killsNode behaviour = "kills-node"
 	// denied is refused by admission.
 	denied behaviour = "denied"
 )
+
+const nodeMonitorGrace = 50 * time.Second
 
 func behaviourOf(image string, m *member) behaviour {
 	name, _, _ := strings.Cut(image, ":")
@@ -113,6 +117,9 @@ func (d *daemonSet) startSoon(p *pod) {
 			d.updatePod(p, func(seen *nodestate.Pod) { seen.Started, seen.Ready = true, does != neverReady })
 			if does == crashesSoon {
 				d.onKubelet(p, 2*time.Second, func() { d.updatePod(p, crash) })
+			}
+			if does == killsNode {
+				d.onKubelet(p, nodeMonitorGrace, func() { d.member.setNodeReady(d.member.nodeIndex(p.seen.Node), false) })
 			}
 		}
 	})

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
@@ -18,6 +19,10 @@ type ledger struct {
 	departures map[string]departure
 	// unapproved holds when the departure began of each copy that was deleted without an approval.
 	unapproved []time.Time
+	// orphaned is true once Kubernetes has orphaned the Propagation's dependents.
+	orphaned bool
+	// restored is when the host was last restored, and revisionsLost when its ControllerRevisions were deleted.
+	restored, revisionsLost time.Time
 }
 
 // trial is one rollout of one revision.
@@ -32,6 +37,14 @@ type trial struct {
 	admitted, advanced sets.Set[string]
 	// skipped holds those that were out of reach for a whole deadline, and failed those that status has called so.
 	skipped, failed sets.Set[string]
+	// approved names waves, and mayLose the clusters whose loss of nodes a user has approved.
+	approved, mayLose sets.Set[string]
+	promoted          bool
+	// takers holds, for each value, the clusters that have been given it since the trial began or completed.
+	takers map[value][]*member
+	// catchingUp holds the clusters that status has shown to be on trial after the completion.
+	// lateStarters holds those that had started, and were not done, when the revision completed.
+	catchingUp, lateStarters sets.Set[string]
 }
 
 // departure is a time in which a cluster should have no copy.
@@ -49,6 +62,8 @@ func newTrial(revision string, began time.Time) *trial {
 	return &trial{
 		revision: revision, began: began, soaked: sets.New[string](), admitted: sets.New[string](),
 		advanced: sets.New[string](), skipped: sets.New[string](), failed: sets.New[string](),
+		approved: sets.New[string](), mayLose: sets.New[string](), catchingUp: sets.New[string](),
+		takers: map[value][]*member{},
 	}
 }
 
@@ -58,7 +73,10 @@ func (l ledger) clone() ledger {
 	t := *l.trial()
 	t.soaked, t.admitted, t.advanced = t.soaked.Clone(), t.admitted.Clone(), t.advanced.Clone()
 	t.skipped, t.failed = t.skipped.Clone(), t.failed.Clone()
-	return ledger{trials: []*trial{&t}, departures: maps.Clone(l.departures), unapproved: slices.Clone(l.unapproved)}
+	t.approved, t.mayLose, t.catchingUp = t.approved.Clone(), t.mayLose.Clone(), t.catchingUp.Clone()
+	t.takers = map[value][]*member{}
+	l.trials, l.departures, l.unapproved = []*trial{&t}, maps.Clone(l.departures), slices.Clone(l.unapproved)
+	return l
 }
 
 func (l ledger) approveRemoval(cluster string) {
@@ -68,10 +86,12 @@ func (l ledger) approveRemoval(cluster string) {
 	}
 }
 
-// followStatus starts a trial for a new revision or for a retry after a rollback, and follows the waves.
+// followStatus starts a trial for a new revision, for a retry after a rollback, and where
+// a host that was behind its members has taken a completion back. Then it follows the waves.
 func (w *world) followStatus(a *agent, next *v1alpha1.Propagation) {
 	before := w.propagation(a)
-	if t := a.ledger.trial(); t.revision != next.Status.Revision || (rolledBack(before) && !rolledBack(next)) {
+	reopened := phaseOf(before) == v1alpha1.PhaseComplete && phaseOf(next) != v1alpha1.PhaseComplete && !stopped(next)
+	if t := a.ledger.trial(); t.revision != next.Status.Revision || (rolledBack(before) && !rolledBack(next)) || reopened {
 		t.ended = w.clock.now
 		a.ledger.trials = append(a.ledger.trials, newTrial(next.Status.Revision, w.hostTrouble.horizon(w.clock.now)))
 	}
@@ -97,7 +117,19 @@ func goodBefore(before, next *v1alpha1.Propagation) string {
 // noteStatus remembers a status that the rules have judged.
 func (w *world) noteStatus(a *agent, next *v1alpha1.Propagation) {
 	t, phase := a.ledger.trial(), phaseOf(next)
-	t.completed = t.completed || phase == v1alpha1.PhaseComplete
+	if phase == v1alpha1.PhaseComplete {
+		if !t.completed {
+			t.completed, t.takers = true, map[value][]*member{}
+			t.lateStarters = sets.New(clustersWhere(next.Status, func(c v1alpha1.ClusterStatus) bool {
+				return c.Step == v1alpha1.StepStarted || c.Step == v1alpha1.StepFailed
+			})...)
+		}
+		t.catchingUp.Insert(clustersWhere(next.Status, func(c v1alpha1.ClusterStatus) bool { return c.Step != "" })...)
+	}
+	w.noteWithdrawals(a, next)
+	if ready := meta.FindStatusCondition(next.Status.Conditions, v1alpha1.ConditionReady); ready != nil {
+		w.saw("the reason " + ready.Reason)
+	}
 	if phase != "" && goodBefore(w.propagation(a), next) != "" {
 		w.saw("a later rollout in phase " + string(phase))
 	}

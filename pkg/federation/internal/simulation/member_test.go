@@ -23,7 +23,8 @@ type member struct {
 	// mutates is true if a webhook adds a field to every DaemonSet.
 	mutates bool
 	// nodes and its items are replaced, never changed.
-	nodes []*nodestate.Node
+	nodes        []*nodestate.Node
+	nodesChanged time.Time
 	// daemonSets has the deleted ones too, while they have pods.
 	daemonSets []*daemonSet
 
@@ -121,7 +122,7 @@ func (m *member) setNodeReady(i int, ready bool) {
 }
 
 func (m *member) setNodes(nodes []*nodestate.Node) {
-	m.nodes = nodes
+	m.nodes, m.nodesChanged = nodes, m.world.clock.now
 	m.world.stir(0)
 	if c := m.connection(); c != nil {
 		c.nodes.sendNodes()
@@ -133,10 +134,14 @@ func (m *member) setNodes(nodes []*nodestate.Node) {
 
 // node returns nil for a node that has been deleted.
 func (m *member) node(name string) *nodestate.Node {
-	if i := slices.IndexFunc(m.nodes, func(n *nodestate.Node) bool { return n.Name == name }); i >= 0 {
+	if i := m.nodeIndex(name); i >= 0 {
 		return m.nodes[i]
 	}
 	return nil
+}
+
+func (m *member) nodeIndex(name string) int {
+	return slices.IndexFunc(m.nodes, func(n *nodestate.Node) bool { return n.Name == name })
 }
 
 func (m *member) hasDeadNode() bool {

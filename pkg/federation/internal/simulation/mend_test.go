@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,7 +32,11 @@ func (w *world) mend() {
 			w.judgeRest()
 			return
 		}
+		for _, m := range w.members {
+			m.reviveNodes()
+		}
 		for _, a := range w.agents {
+			approveLoss(w, a, nil)
 			approveWave(w, a, nil)
 			approveRemovals(w, a, nil)
 			retry(w, a, nil)
@@ -47,15 +52,22 @@ func (w *world) unfinished(a *agent) bool {
 	return p != nil && !isReady(p)
 }
 
-func (w *world) mendMember(m *member) {
+func (m *member) reviveNodes() {
 	for i := range m.nodes {
 		m.setNodeReady(i, true)
 	}
+}
+
+func (w *world) mendMember(m *member) {
+	m.reviveNodes()
 	if w.present().clusters[m.name] == nil {
 		rejoin(w, m)
 	}
 	if w.present().clusters[m.name].labels["zone"] == "" {
 		w.editCluster(m, true, "zone", "a")
+	}
+	if !strings.HasPrefix(w.present().clusters[m.name].labels["tag"], string(works)) {
+		w.editCluster(m, true, "tagged", "")
 	}
 	w.editCluster(m, false, v1alpha1.AnnotationPaused, "")
 	w.editCluster(m, false, v1alpha1.AnnotationLeaving, "")
@@ -81,6 +93,9 @@ func (w *world) mendAgent(a *agent) {
 	w.annotate(a, v1alpha1.AnnotationRolloutPaused, "")
 	w.editSpec(a, func(spec *v1alpha1.PropagationSpec) {
 		spec.Suspend, spec.IgnoreFields, spec.WaitFor = false, nil, nil
+		spec.Overrides = slices.DeleteFunc(spec.Overrides, func(o v1alpha1.Override) bool {
+			return bytes.Contains(o.Patch.Raw, []byte(crashes))
+		})
 		if !slices.ContainsFunc(w.members, func(m *member) bool { return w.present().placed(a, m) }) {
 			spec.Placement = v1alpha1.Placement{Clusters: []string{w.members[0].name}}
 		}

@@ -82,6 +82,23 @@ func (w *world) stopProcess(downtime time.Duration) {
 	w.clock.after(downtime, w.startProcess)
 }
 
+// relist is what follows when the watches notice that the host was restored. Events on their way are dropped.
+func (p *process) relist() {
+	w := p.world
+	w.log("the controller notices the restore")
+	w.hostTrouble.begin(w.clock.now)
+	w.hostTrouble.end(w.clock.now)
+	p.streams, p.objects = map[string]*stream{}, maps.Clone(w.host.objects)
+	p.controller.HostRestored()
+	for _, m := range w.members {
+		p.registrationChanged(m, w.present().clusters[m.name])
+	}
+	for _, a := range w.agents {
+		p.propagations[a.key] = nil
+		p.propagationChanged(a.key, w.propagation(a))
+	}
+}
+
 func (p *process) alive() bool { return p.world.process == p }
 
 func (p *process) reconcile(key types.NamespacedName) error {
@@ -128,8 +145,9 @@ func (p *process) send(watch string, deliver func()) {
 	if p.streams[watch] == nil {
 		p.streams[watch] = &stream{}
 	}
-	p.streams[watch].send(p.world.clock, func() {
-		if p.alive() {
+	sentOn := p.streams[watch]
+	sentOn.send(p.world.clock, func() {
+		if p.alive() && p.streams[watch] == sentOn {
 			deliver()
 		}
 	})

@@ -44,10 +44,20 @@ func removalAskedFor(w *world, x write) error {
 		return fmt.Errorf("the copy in %s was let go while the host wants it", m.name)
 	case !immediate && w.clock.Since(d.since) < removalGrace-maxLag:
 		return fmt.Errorf("the copy in %s was let go only %s after it left", m.name, w.clock.Since(d.since))
+	case x.after == nil && a.ledger.orphaned && a.ledger.revisionsLost.IsZero() && !d.since.Before(w.deletedAt(a)):
+		return fmt.Errorf("the copy in %s was deleted after a deletion with --cascade=orphan", m.name)
 	case x.after == nil && w.recent().alwaysHad(a, orphans):
 		return fmt.Errorf("the copy in %s was deleted under deletionPolicy: Orphan", m.name)
 	}
 	return nil
+}
+
+// deletedAt returns the zero time unless the Propagation is being deleted.
+func (w *world) deletedAt(a *agent) time.Time {
+	if p := w.propagation(a); p != nil && p.DeletionTimestamp != nil {
+		return p.DeletionTimestamp.Time
+	}
+	return time.Time{}
 }
 
 func (w *world) needsNoBrake(x write) bool {
@@ -120,7 +130,7 @@ func removalFinishes(w *world, a *agent, p *v1alpha1.Propagation) error {
 		}
 		for _, res := range append([]kube.Resource{kube.DaemonSets}, dependencyKinds...) {
 			for _, o := range m.server.list(res) {
-				if o.ownedBy(a) && !exemptUnlabelledObject(o) {
+				if o.ownedBy(a) && !exemptUnrecordedDependency(a, m, o) {
 					return fmt.Errorf("%s has left, is not held, and still has %s", m.name, w.describe(o))
 				}
 			}

@@ -21,7 +21,7 @@ func (w *world) writable(a *agent, m *member) bool {
 // canTake reports whether a revision can be written to a member as things stand.
 func (w *world) canTake(a *agent, m *member, revision string) bool {
 	stored := a.revisions[revision]
-	if stored == nil || w.exemptLostRevision(a, revision) {
+	if stored == nil || w.exemptLostWhileAway(a, revision) {
 		return false
 	}
 	want := stored.source.render(w.present().clusters[m.name].labels)
@@ -39,11 +39,12 @@ func driftRepaired(w *world, a *agent, p *v1alpha1.Propagation) error {
 		}
 		config := m.server.objects[a.copiedRef(kube.ConfigMaps, w.specOf(o).configMap())]
 		switch {
-		case !o.managed(), w.specOf(o).image() == driftedImage && !ignoresImage(p):
+		case !o.managed(), w.specOf(o).image() == driftedImage && !states(w.timeline).everHad(a, ignoresImage) && !w.exemptCapturedDrift(a):
 			return fmt.Errorf("%s in %s is not repaired", w.describe(o), m.name)
 		case config == nil:
 			return fmt.Errorf("the ConfigMap in %s was deleted, and is not made again", m.name)
-		case config.ownedBy(a) && (!config.managed() || config.value() == driftedValue) && len(w.agents) == 1:
+		case config.ownedBy(a) && (!config.managed() || config.value() == driftedValue) && len(w.agents) == 1 &&
+			!w.exemptCapturedDrift(a):
 			return fmt.Errorf("%s in %s is not repaired", w.describe(config), m.name)
 		}
 	}
@@ -99,7 +100,7 @@ func (w *world) holdsHostContent(a *agent, m *member) error {
 	got.config = want.config
 	config := m.server.objects[a.copiedRef(kube.ConfigMaps, got.configMap)]
 	// A member's own ConfigMap is used as it is.
-	if want.config != "" && config.ours() && !w.exemptDriftUnderSharedPause(a, m, config) {
+	if want.config != "" && config.ours() {
 		got.config = config.value()
 	}
 	if ignoresImage(p) {

@@ -24,11 +24,20 @@ func (w *world) keepsOrReturns(x write, revision string) bool {
 		return true
 	case a.revisions[revision] != nil && a.revisions[revision].adopted:
 		// Adoption first marks the DaemonSet with what it ran.
-		return !a.copyIn(x.member).ours() || recent.everHad(a, rolledBack)
+		return !a.copyIn(x.member).ours() || w.owesReturn(x) || !a.ledger.restored.IsZero() || !a.ledger.revisionsLost.IsZero()
 	case a.copyIn(x.member) == nil && (s.given.Has(revision) || recent.everHad(a, isGood)):
 		return true
 	}
-	return recent.everHad(a, func(p *v1alpha1.Propagation) bool { return rolledBack(p) && isGood(p) })
+	ranBefore := s.given.Has(revision) || s.everEquivalent.Has(revision) || w.since(s.wroteAt.Add(-notice)).everHad(a, isGood)
+	return ranBefore && w.owesReturn(x) && (revision != a.ledger.trial().revision || s.withdrawn != "")
+}
+
+// owesReturn reports whether a rollback or a failed catch-up has come since a cluster's copy was last changed.
+func (w *world) owesReturn(x write) bool {
+	return w.since(x.site.wroteAt.Add(-notice)).everHad(x.agent, func(p *v1alpha1.Propagation) bool {
+		failed := phaseOf(p) == v1alpha1.PhaseComplete && slices.Contains(failedClusters(p.Status), x.member.name)
+		return rolledBack(p) || failed
+	})
 }
 
 // admits reports whether a rollout of the revision has reached a member.
@@ -60,8 +69,8 @@ func admittedByWaves(w *world, x write) error {
 		return fmt.Errorf("%s got revision %s before its wave's turn", m.name, x.after.revision())
 	case x.setsCopy() && x.changesSpec() && x.after.revision() == x.site.revision:
 		image := w.specOf(x.after).image()
-		if x.site.image != "" && image != x.site.image &&
-			!w.exemptInputOutsideRevision(x) && !w.admits(a, m, x.site.revision) {
+		if x.site.image != "" && image != x.site.image && !w.leftToMember(x) && !w.owesReturn(x) &&
+			!w.admits(a, m, x.site.revision) {
 			return fmt.Errorf("%s went from %s to %s without a new revision", m.name, x.site.image, image)
 		}
 	case x.after.Kind == kube.ConfigMaps.Kind && x.after.value() != x.before.value() &&
@@ -177,34 +186,11 @@ func failureStops(w *world, a *agent, p *v1alpha1.Propagation) error {
 				slices.Contains(waiting, m.name) {
 				continue
 			}
-			pods := m.daemonSet(o.Metadata.UID).pods
-			broken := len(pods) > 0 && !slices.ContainsFunc(pods, func(p *pod) bool {
-				return p.seen.Fault == 0 || p.spec.hash != w.specOf(o).hash
-			})
-			mustReturn := p.Spec.Rollout.OnFailure == v1alpha1.FailureRollback && goodOf(p) != ""
-			if broken && (!stopped(p) || (mustReturn && !rolledBack(p))) {
+			mustReturn := p.Spec.Rollout.OnFailure == v1alpha1.FailureRollback && goodOf(p) != "" &&
+				goodOf(p) != t.revision && !w.exemptLostWhileAway(a, goodOf(p))
+			if w.allPodsFail(a, m) && !a.sites[m].failing && (!stopped(p) || (mustReturn && !rolledBack(p))) {
 				return fmt.Errorf("revision %s fails in %s, and the phase is %s", t.revision, m.name, phaseOf(p))
 			}
-		}
-	}
-	return nil
-}
-
-func rollbackReturns(w *world, a *agent, p *v1alpha1.Propagation) error {
-	good := goodOf(p)
-	if !rolledBack(p) || a.revisions[good] == nil {
-		return nil
-	}
-	for _, m := range w.members {
-		o := a.copyIn(m)
-		if !w.writable(a, m) || !o.ours() || !a.ledger.trial().advanced.Has(m.name) {
-			continue
-		}
-		labels := w.present().clusters[m.name].labels
-		if o.revision() != p.Status.Revision {
-			w.saw("a cluster that was rolled back")
-		} else if !a.alike(good, o.revision(), labels) && w.canTake(a, m, good) && !w.exemptSharedRollback(a, m, good) {
-			return fmt.Errorf("%s still has revision %s, which was rolled back", m.name, o.revision())
 		}
 	}
 	return nil

@@ -30,11 +30,14 @@ var rules = []rule{
 	{name: "dependency-first", onWrite: dependencyFirst},
 	{name: "dependency-kept-in-use", onWrite: dependencyKeptInUse},
 
+	{name: "goes-first", onWrite: oneGoesFirst},
+	{name: "nodes-kept", onWrite: nodesKept},
 	{name: "wave-order", onWrite: admittedByWaves, onStatus: completesOnEvidence},
 	{name: "max-concurrent", onWrite: withinConcurrency},
 	{name: "halt-holds", onWrite: haltHolds},
 	{name: "failure-stops", atRest: failureStops},
-	{name: "rollback-returns", atRest: rollbackReturns},
+	{name: "failure-returns", atRest: failureReturns},
+	{name: "rolled-back-is-true", onStatus: rolledBackIsTrue},
 
 	{name: "removal-asked-for", onWrite: removalAskedFor},
 	{name: "brake", onWrite: removalPassesBrake},
@@ -42,7 +45,7 @@ var rules = []rule{
 
 	{name: "drift-repaired", atRest: driftRepaired},
 	{name: "status-current", atRest: statusCurrent},
-	{name: "ready-is-true", atRest: readyIsTrue},
+	{name: "ready-is-true", onStatus: readyHasRun, atRest: readyIsTrue},
 	{name: "nothing-written-at-rest", onWrite: nothingWrittenAtRest},
 }
 

@@ -18,7 +18,7 @@ type site struct {
 	// given holds every revision that the copy has had, and configs every value of its ConfigMaps.
 	given, configs sets.Set[string]
 	// equivalent holds the revisions that would have changed nothing here, since revision was written.
-	equivalent sets.Set[string]
+	equivalent, everEquivalent sets.Set[string]
 
 	// ran holds when each revision first had a ready pod.
 	ran map[string]time.Time
@@ -29,15 +29,27 @@ type site struct {
 	doubtful sets.Set[string]
 	// pauseChanged is when the copy was last paused or resumed.
 	pauseChanged time.Time
-	// deletedBy is the connection through which the copy was last deleted.
-	deletedBy *connection
+	// values holds what the controller last gave the cluster, by kind, and had all that it ever gave.
+	values map[valueKind]value
+	had    sets.Set[value]
+	// valueRan holds when each value first had a ready pod, and pools the node selectors that the copy has had.
+	valueRan map[value]time.Time
+	pools    sets.Set[string]
+	// previous is the revision before revision, and withdrawn is one that a rollback has taken back here.
+	previous, withdrawn string
+	// configAhead is true if the ConfigMap has been changed for a revision that the copy has not.
+	configAhead bool
+	// failing is true if the pods were failing already when the copy was last changed.
+	failing             bool
+	wroteWithoutRollout bool
 }
 
 func newSite() *site {
 	return &site{
 		given: sets.New[string](), configs: sets.New[string](),
-		equivalent: sets.New[string](), doubtful: sets.New[string](),
+		equivalent: sets.New[string](), everEquivalent: sets.New[string](), doubtful: sets.New[string](),
 		ran: map[string]time.Time{}, lastRan: map[string]time.Time{},
+		values: map[valueKind]value{}, had: sets.New[value](), valueRan: map[value]time.Time{}, pools: sets.New[string](),
 	}
 }
 
@@ -60,10 +72,14 @@ func (w *world) noteWrite(x write) {
 	if x.after != nil && o.Kind == kube.ConfigMaps.Kind {
 		s.configs.Insert(o.value())
 	}
+	if x.after != nil && !isDaemonSet(o) {
+		defer w.followPods(x.member)
+	}
+	w.noteValue(x)
 	switch {
 	case x.deletesCopy():
 		w.noteRemoval(x)
-		s.revision, s.image, s.deletedBy = "", "", x.member.connection()
+		s.revision, s.image = "", ""
 	case x.setsCopy():
 		if x.before != nil && !x.before.ours() {
 			w.saw("an adoption")
@@ -72,11 +88,14 @@ func (w *world) noteWrite(x write) {
 			w.noteAdvance(x)
 		}
 		if s.revision != o.revision() {
-			s.revision, s.equivalent = o.revision(), sets.New[string]()
+			s.previous, s.revision, s.equivalent, s.withdrawn = s.revision, o.revision(), sets.New[string](), ""
 			s.given.Insert(s.revision)
 		}
 		if x.changesSpec() {
+			s.failing = x.before != nil && slices.ContainsFunc(x.member.daemonSet(x.before.Metadata.UID).pods,
+				func(p *pod) bool { return p.seen.Fault != 0 })
 			s.image, s.wroteAt = w.specOf(o).image(), w.clock.now
+			s.pools.Insert(contentOf(w.specOf(o).pod).pool)
 		}
 	case x.isCopy():
 		w.saw("an orphaned copy")
@@ -105,6 +124,11 @@ func (w *world) followPods(m *member) {
 		}
 		if running != "" && s.ran[running].IsZero() {
 			s.ran[running] = w.clock.now
+		}
+		for _, v := range s.values {
+			if running != "" && s.valueRan[v].IsZero() {
+				s.valueRan[v] = w.clock.now
+			}
 		}
 	}
 }

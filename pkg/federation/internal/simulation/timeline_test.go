@@ -146,6 +146,7 @@ func rolledBack(p *v1alpha1.Propagation) bool {
 func stopped(p *v1alpha1.Propagation) bool {
 	return phaseOf(p) == v1alpha1.PhaseHalted || rolledBack(p)
 }
+func hasRollout(p *v1alpha1.Propagation) bool { return p.Spec.Rollout != nil }
 func hasWaves(p *v1alpha1.Propagation) bool {
 	return p.Spec.Rollout != nil && len(p.Spec.Rollout.Waves) > 0
 }

@@ -3,7 +3,6 @@ package simulation
 import (
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -86,6 +85,7 @@ func (w *world) followWaves(a *agent, status v1alpha1.PropagationStatus, good st
 		unchanged := func(labels map[string]string) bool { return a.alike(t.revision, s.revision, labels) }
 		if s.revision != t.revision && !s.equivalent.Has(t.revision) && w.recent().everLabelled(m, unchanged) {
 			s.equivalent.Insert(t.revision)
+			s.everEquivalent.Insert(t.revision)
 		}
 	}
 	if t.completed {
@@ -101,12 +101,10 @@ func (w *world) followWaves(a *agent, status v1alpha1.PropagationStatus, good st
 }
 
 func (w *world) followWave(v view, current wave, open bool) {
-	t, annotations := v.agent.ledger.trial(), v.propagation.Annotations
-	promoted := annotations[v1alpha1.AnnotationPromoted] == t.revision
-	approved := !current.spec.RequireApproval || promoted ||
-		strings.Contains(annotations[v1alpha1.AnnotationApprovedWaves], t.revision+"/"+current.spec.Name)
+	t := v.agent.ledger.trial()
+	approved := !current.spec.RequireApproval || t.promoted || t.approved.Has(current.spec.Name)
 	var soak time.Duration
-	if current.spec.Soak != nil && !promoted {
+	if current.spec.Soak != nil && !t.promoted {
 		soak = current.spec.Soak.Duration
 	}
 	for _, m := range current.members {
@@ -138,7 +136,8 @@ func (w *world) evidence(v view, m *member, soak time.Duration) bool {
 // passed reports whether the waves after this one may start.
 func (w *world) passed(v view, current wave) bool {
 	if len(current.changing) == 0 {
-		return exemptWaveWithoutChanges
+		// The rule goes-first holds the next wave to one stand-in.
+		return true
 	}
 	return v.agent.ledger.trial().soaked.Has(current.spec.Name) && w.finished(v, current)
 }

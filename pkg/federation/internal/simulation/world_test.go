@@ -143,6 +143,9 @@ func (w *world) addAgent(name, target string) {
 	if w.topics.Has(ownership) && s.chance(0.6) {
 		a.spec.ConflictPolicy = v1alpha1.ConflictAdopt
 	}
+	if w.topics.Has(clusterEdit) && s.chance(0.6) {
+		a.spec.Overrides = []v1alpha1.Override{imageByTag()}
+	}
 	w.agents = append(w.agents, a)
 	w.apply(a, manifest{
 		name: name, image: w.newImage(works), configMap: "config", strategy: pick(s, oneByOne, allAtOnce),

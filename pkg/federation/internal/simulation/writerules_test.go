@@ -24,7 +24,10 @@ func foreignUntouched(w *world, x write) error {
 	}
 	adopts := func(p *v1alpha1.Propagation) bool { return p.Spec.ConflictPolicy == v1alpha1.ConflictAdopt }
 	adoptable := x.before.annotation(v1alpha1.AnnotationFleet) == "" && x.before.Kind != kube.Secrets.Kind
-	if !adoptable || !x.after.ours() || !w.recent().everHad(x.agent, adopts) {
+	// Under a rollout the policy is part of the revision that a cluster has been granted.
+	allowed := w.recent().everHad(x.agent, adopts) || (x.agent.revisions[x.site.revision].adopts() ||
+		w.recent().everHad(x.agent, func(p *v1alpha1.Propagation) bool { return x.agent.revisions[p.Status.Revision].adopts() }))
+	if !adoptable || !x.after.ours() || !allowed {
 		return fmt.Errorf("%s in %s is not ours", w.describe(x.before), x.member.name)
 	}
 	return nil
@@ -51,7 +54,7 @@ func pausedUntouched(w *world, x write) error {
 }
 
 func nothingWrittenAtRest(w *world, x write) error {
-	if w.resting && !w.exemptStaleClaim(x) {
+	if w.resting {
 		return fmt.Errorf("a restart at rest wrote %s in %s", x.object().ref(), x.member.name)
 	}
 	return nil
@@ -64,9 +67,10 @@ func copyIsItsRevision(w *world, x write) error {
 		return nil
 	}
 	got := contentOf(w.specOf(x.after).pod)
-	fits := w.recent().everLabelled(x.member, func(labels map[string]string) bool {
+	// A cluster keeps the labels that it was granted with. The rule goes-first says when new ones may count.
+	fits := states(w.timeline).everLabelled(x.member, func(labels map[string]string) bool {
 		want := revision.source.render(labels)
-		if w.recent().everHad(x.agent, ignoresImage) {
+		if states(w.timeline).everHad(x.agent, ignoresImage) {
 			want.image = got.image
 		}
 		want.config = ""
@@ -107,7 +111,7 @@ func dependencyKeptInUse(w *world, x write) error {
 	_, tampered := m.tampered[ref]
 	for _, d := range m.daemonSets {
 		i := slices.IndexFunc(w.agents, func(a *agent) bool { return a.copyRef == d.ref })
-		if i < 0 || !w.alwaysDiscovers(w.agents[i]) || exemptForgottenDrain(w.agents[i], d) {
+		if i < 0 || !w.alwaysDiscovers(w.agents[i]) {
 			continue
 		}
 		// A user who replaces or deletes an object takes the claims on it away.

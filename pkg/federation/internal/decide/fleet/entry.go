@@ -137,7 +137,7 @@ func observedState(p *facts, rolling rollout.State, c *cluster) (v1alpha1.Cluste
 	case c.synced() && seen.Health.Reason != "" && state != v1alpha1.StateReady:
 		return state, seen.Health.Cause().And(seen.Note)
 	case c.synced():
-		return state, cmp.Or(c.standIn.And(seen.Note), seen.Health.Cause())
+		return state, readyCause(c)
 	case p.suspended():
 		return state, suspended
 	case upToDate && seen.Warming:
@@ -149,6 +149,15 @@ func observedState(p *facts, rolling rollout.State, c *cluster) (v1alpha1.Cluste
 		return state, c.standIn.And(cause.New(v1alpha1.ReasonProgressing, "sending revision %s", p.source.newest))
 	}
 	return state, cmp.Or(c.waiting, c.behind, cause.Cause{Reason: v1alpha1.ReasonWaitingForWave})
+}
+
+// readyCause keeps a verdict that has a reason, such as restarts, from being hidden behind a note.
+func readyCause(c *cluster) cause.Cause {
+	seen := c.snapshot.Observed
+	if verdict := seen.Health.Cause(); !verdict.None() {
+		return c.standIn.And(verdict).And(seen.Note)
+	}
+	return cmp.Or(c.standIn.And(seen.Note), seen.Health.Cause())
 }
 
 func returningCause(p *facts, c *cluster) cause.Cause {

@@ -45,12 +45,16 @@ func (d *decider) start(w *wave, tried *trials, allowed bool) {
 // startStandIns gives each edit that has not been tried to one cluster. It reports whether the others must wait.
 func (d *decider) startStandIns(w *wave, ready []Cluster, tried *trials) (wait bool) {
 	candidates := slices.DeleteFunc(slices.Clone(ready), func(c Cluster) bool { return len(tried.missing(c)) == 0 })
-	// A cluster without working pods would prove nothing, so it has its turn last.
 	rank := func(c Cluster) int {
-		if c.Pods.Ready > 0 && !c.Pods.Failing {
+		switch {
+		// One that is on trial already goes again, or each attempt at a fix would cost another cluster.
+		case !c.Pods.Proven:
 			return 0
+		case c.Pods.Ready > 0 && !c.Pods.Failing:
+			return 1
 		}
-		return 1
+		// One without working pods may prove nothing.
+		return 2
 	}
 	slices.SortStableFunc(candidates, func(a, b Cluster) int { return cmp.Compare(rank(a), rank(b)) })
 	for _, c := range candidates {
