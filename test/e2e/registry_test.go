@@ -214,10 +214,10 @@ func TestRegistryFollowsTheHealthOfWatches(t *testing.T) {
 	e.Must(err)
 	m.Apply(&corev1.ConfigMap{ObjectMeta: managed("config")})
 	e.Eventually("other kinds are announced", r.heardOf(m.Name, kube.ConfigMaps, e.Meta("config")))
-	if _, err = connection.Managed(e.Ctx, kube.Resource{Group: "batch", Version: "v1", Plural: "jobs", Kind: "Job", Namespaced: true}); err == nil {
+	if _, err = connection.Managed(e.Ctx, kube.Resource{Group: "policy", Version: "v1", Plural: "poddisruptionbudgets", Kind: "PodDisruptionBudget", Namespaced: true}); err == nil {
 		t.Fatal("a kind beyond the shipped roles is watched")
 	}
-	e.Contains(err.Error(), "jobs", "forbidden")
+	e.Contains(err.Error(), "poddisruptionbudgets", "forbidden")
 
 	failWatches(http.StatusInternalServerError, 0)
 	waitReason(e, m.Name, "WatchFailed")

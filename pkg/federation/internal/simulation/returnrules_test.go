@@ -37,7 +37,9 @@ func (w *world) holdsFailed(a *agent, m *member, p *v1alpha1.Propagation) bool {
 		}
 		return a.alike(goodOf(p), s.revision, labels)
 	}
-	return stayed && !t.began.Before(a.ledger.restored) && goodOf(p) != s.revision && !states(w.timeline).everLabelled(m, same)
+	// A cluster that has never run anything else has no way back.
+	hasWayBack := goodOf(p) != "" || (a.revisions[s.previous] != nil && a.revisions[s.previous].adopted)
+	return stayed && hasWayBack && !t.began.Before(a.ledger.restored) && goodOf(p) != s.revision && !states(w.timeline).everLabelled(m, same)
 }
 
 // rolledBackIsTrue lets status say RolledBack only when no cluster has the failed revision any more.
@@ -88,7 +90,8 @@ func (w *world) caughtUpOrBack(a *agent, m *member, p *v1alpha1.Propagation) err
 		t.began.Before(a.ledger.restored) || !w.since(s.wroteAt).always(func(h *hostState) bool { return h.wanted(a, m) }) {
 		return nil
 	}
-	if w.allPodsFail(a, m) && p.Annotations[v1alpha1.AnnotationRolloutPaused] == "" {
+	// Without a soak, an image that works at first passes.
+	if w.allPodsFail(a, m) && s.valueRan[image].IsZero() && p.Annotations[v1alpha1.AnnotationRolloutPaused] == "" {
 		return fmt.Errorf("%s has caught up to %s, which fails there, and has not returned", m.name, image.text)
 	}
 	return nil

@@ -93,6 +93,10 @@ func grantFor(p *facts, state rollout.State, c *cluster, directive assignment.Di
 	case directive.Move == rollout.Revert || c.current:
 		g.Goal = g.Held
 	}
+	if g.Good == nil && grants.OnTrial() && state.LastGoodRevision != p.source.newest {
+		// This is where a return would go.
+		g.Good = p.bundle(pinned(p, c, state.LastGoodRevision))
+	}
 	if getsFirstCopy(p, state, c) {
 		g.Held = p.bundle(c.grantOf(state.LastGoodRevision))
 		g.Good = g.Held

@@ -166,7 +166,10 @@ func place(p *facts, previous State, snapshot *Cluster) cluster {
 
 	// A worker with an assignment knows better than the watch, which lags behind a removal.
 	found := snapshot.HasCopy && snapshot.Assigned == nil && !c.isBase
-	unrecorded := !known && selected && previous.unrecorded
+	// Nothing is written to a new cluster once status knows of the deletion.
+	stored := object.Status
+	complete := p.deleting() && stored.ObservedGeneration == object.Generation && stored.OmittedClusters == 0
+	unrecorded := !known && selected && previous.unrecorded && !complete
 	// The assignment that the worker has yet to answer may write what its last observation does not know of.
 	unanswered := !c.answered() && state.installed.Partial()
 	if snapshot.Observed != nil {
@@ -177,6 +180,9 @@ func place(p *facts, previous State, snapshot *Cluster) cluster {
 		c.state.installed = c.state.installed.After(assignment.Emptied)
 	case found || unrecorded || unanswered:
 		c.state.installed = c.state.installed.After(assignment.MayHoldObjects)
+	}
+	if seen := snapshot.Observed; seen != nil && seen.Directive.Remove != "" && seen.Installed.Revision() == "" {
+		c.state.grants = grant.Record{}
 	}
 	if !known && !found && !unrecorded {
 		c.state.placedAt = p.in.Now

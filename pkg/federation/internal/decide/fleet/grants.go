@@ -4,6 +4,7 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/grant"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/health"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
 )
 
@@ -46,13 +47,16 @@ func updateTrial(p *facts, state rollout.State, c *cluster) {
 	grants, newest, good := &c.state.grants, p.source.newest, state.LastGoodRevision
 	held, seen := p.digest(grants.Held()), c.snapshot.Observed
 	part := state.Clusters[c.name()]
-	proved := good == newest && (!p.staged() || !part.Probation.IsZero())
+	proved := good == newest && c.current
+	if p.staged() {
+		proved = good == newest && !part.Probation.IsZero() && held == part.Wanted && grants.Next().None()
+	}
 	// An advance that was revoked before it wrote anything leaves the cluster as it was.
 	untouched := grants.OnTrial() && grants.Next().None() && held != "" && held == p.digest(grants.Previous()) &&
 		c.answered() && seen.Intact && seen.Digest == held && (seen.Directive.Goal == "" || seen.Directive.Goal == held)
 	hasNewest := c.current || (grants.Held().Revision == newest && held != "")
 	switch {
-	case (c.current && proved) || untouched:
+	case proved || untouched:
 		*grants = grants.Accept()
 	case hasNewest && good != newest && !grants.OnTrial() && held != p.digest(pinned(p, c, good)):
 		*grants = grants.Reopen()
@@ -65,16 +69,23 @@ func updateTrial(p *facts, state rollout.State, c *cluster) {
 func advance(p *facts, state rollout.State, c *cluster) {
 	grants, newest := &c.state.grants, c.grantOf(p.source.newest)
 	granted := grants.Next().Revision == newest.Revision && p.digest(grants.Next()) == c.target
+	part := state.Clusters[c.name()]
+	started := !p.staged() || (part.Begun() && part.Wanted == c.target)
 	switch {
 	case c.current:
 		*grants = grants.Revoke()
 		if state.Completed(newest.Revision) && grants.Held().Revision != newest.Revision && c.target == c.wantedDigest() {
 			*grants = grants.Rename(newest)
 		}
-	case c.move == rollout.Advance && c.target == c.wantedDigest() && (!granted || c.target == ""):
+	case granted && c.target != "":
+	case c.move == rollout.Advance && started && c.target == c.wantedDigest():
+		if seen := c.snapshot.Observed; grants.Good().None() && seen != nil && seen.Health.Outcome == health.Passed {
+			// No revision has completed yet, but this one runs here.
+			*grants = grants.WithPrevious(grants.Held())
+		}
 		*grants = grants.Advance(newest)
-	case !granted:
-		*grants = grants.Revoke()
+	default:
+		*grants, c.move = grants.Revoke(), rollout.Stay
 	}
 }
 
