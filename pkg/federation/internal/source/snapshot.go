@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"k8s.io/utils/ptr"
@@ -78,31 +77,6 @@ func Snapshot(
 		return nil, cause.Cause{Reason: v1alpha1.ReasonInvalidSpec, Message: err.Error()}
 	}
 	return renderer, nil
-}
-
-// withPolicy names content. Under a rollout the policy is part of it, so that an edit of ignoreFields
-// follows the waves. A revision that means the same in its other form keeps its name, so that
-// neither an upgrade nor adding or removing a rollout sends a withdrawn revision again.
-func withPolicy(content revision.Content, p *v1alpha1.Propagation, past Past) (*revision.Revision, error) {
-	policy, existing := revision.PolicyOf(p.Spec), past.Revisions.Revisions()
-	usual, other := content, content
-	if p.Spec.Rollout != nil {
-		usual.Policy = &policy
-	} else {
-		other.Policy = &policy
-	}
-	inOtherForm := func(rev *revision.Revision) bool {
-		return !rev.Content.Adopted && (rev.Content.Policy == nil) == (other.Policy == nil)
-	}
-	rev, err := revision.New(usual, existing...)
-	if err != nil || rev.Name == past.Newest || !past.Implied.Equal(policy) || !slices.ContainsFunc(existing, inOtherForm) {
-		return rev, err
-	}
-	same, err := revision.New(other, existing...)
-	if err == nil && past.Revisions[same.Name] != nil && (same.Name == past.Newest || past.Revisions[rev.Name] == nil) {
-		return same, nil
-	}
-	return rev, nil
 }
 
 func gather(ctx context.Context, host Reader, p *v1alpha1.Propagation, base *kube.Object, previous *render.Renderer) (revision.Content, error) {

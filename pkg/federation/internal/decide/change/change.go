@@ -5,6 +5,7 @@ package change
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -59,6 +60,9 @@ func Of(in Input) *Change {
 		case !after.Adopt && slices.Contains(unmanaged, o.ref.String()):
 		case from == nil:
 			edits = append(edits, Edit{Place: o.ref.String(), Value: o.content.Digest})
+			if o.ref.Is(kube.DaemonSets) {
+				edits = append(edits, images(o.ref, o.content.Fields())...)
+			}
 		case o.ref.Is(kube.DaemonSets):
 			edits = append(edits, compare(o.ref, withoutIgnored(from, before), withoutIgnored(o.content, after))...)
 		case from.Digest != o.content.Digest:
@@ -101,6 +105,21 @@ func withoutIgnored(daemonSet *render.Object, policy revision.Policy) fieldpath.
 		}
 	}
 	return fields
+}
+
+// images returns the edits that give a DaemonSet its images. A first copy shares those with clusters that have one.
+func images(ref dependency.Ref, daemonSet fieldpath.Tree) []Edit {
+	without := daemonSet
+	for _, list := range []string{"initContainers", "containers"} {
+		for _, item := range fieldpath.Value[[]any](daemonSet, fieldpath.Fields("spec", "template", "spec", list)) {
+			container, _ := item.(fieldpath.Tree)
+			path, err := fieldpath.Parse(fmt.Sprintf("spec.template.spec.%s[name=%v].image", list, container["name"]))
+			if err == nil {
+				without = path.Without(without)
+			}
+		}
+	}
+	return compare(ref, without, daemonSet)
 }
 
 func compare(ref dependency.Ref, from, to fieldpath.Tree) (edits []Edit) {

@@ -8,6 +8,7 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/grant"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/health"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
 )
@@ -99,6 +100,10 @@ func (c *cluster) unjoining() bool {
 func (c *cluster) synced() bool {
 	seen := c.snapshot.Observed
 	return seen != nil && seen.Intact && c.wanted != nil && seen.Digest == c.wanted.Digest
+}
+
+func (c *cluster) healthy() bool {
+	return c.snapshot.Observed != nil && c.snapshot.Observed.Health.Outcome == health.Passed
 }
 
 // wantedDigest is "" if the newest revision does not render for the cluster.

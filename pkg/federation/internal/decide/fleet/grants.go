@@ -4,7 +4,6 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/grant"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/health"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
 )
 
@@ -79,7 +78,7 @@ func advance(p *facts, state rollout.State, c *cluster) {
 		}
 	case granted && c.target != "":
 	case c.move == rollout.Advance && started && c.target == c.wantedDigest():
-		if seen := c.snapshot.Observed; grants.Good().None() && seen != nil && seen.Health.Outcome == health.Passed {
+		if p.staged() && grants.Good().None() && c.healthy() {
 			// No revision has completed yet, but this one runs here.
 			*grants = grants.WithPrevious(grants.Held())
 		}

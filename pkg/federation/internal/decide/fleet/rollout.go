@@ -64,9 +64,11 @@ func decideRollout(p *facts, previous rollout.State, clusters []*cluster, restar
 	if p.frozen() {
 		return rollout.Decision{State: previous}
 	}
-	in := rollout.Input{
-		Now: p.in.Now, Revision: p.source.newest, Policy: p.spec.rollout, Controls: p.controls(),
-		GoodIsKnown: p.history.Revisions[previous.LastGoodRevision] != nil,
+	in := rollout.Input{Now: p.in.Now, Revision: p.source.newest, Policy: p.spec.rollout, Controls: p.controls()}
+	for _, good := range []string{previous.LastGoodRevision, previous.PreviousGoodRevision} {
+		if good != "" && p.history.Revisions[good] == nil {
+			in.Lost = append(in.Lost, good)
+		}
 	}
 	if restarted {
 		in.Controls.Promoted, in.Controls.Approved = false, nil
@@ -192,6 +194,10 @@ func changeOf(p *facts, state rollout.State, c *cluster) *change.Change {
 	}
 	if key.to == nil {
 		return nil
+	}
+	if key.from == nil && !c.current && grants.Next().None() && c.healthy() {
+		// This becomes its way back when it starts.
+		key.from = p.bundle(grants.Held())
 	}
 	if key.from == nil && state.LastGoodRevision != p.source.newest {
 		// A new cluster proves the same edits as those that come from the last good revision.

@@ -17,6 +17,9 @@ type Policy struct {
 	// OnDelete is true if the controller replaces the pods itself.
 	OnDelete bool `json:"onDelete,omitempty"`
 	Adopt    bool `json:"adopt,omitempty"`
+	// Reset is true of the default policy where revisions without a policy have another. It writes
+	// nothing, and only keeps the bundles of the two from having one digest.
+	Reset bool `json:"reset,omitempty"`
 }
 
 // PolicyOf reads a Propagation's spec.
@@ -35,5 +38,5 @@ func (p Policy) Equal(other Policy) bool {
 		p.KeepPods == other.KeepPods && p.OnDelete == other.OnDelete && p.Adopt == other.Adopt
 }
 
-// IsDefault reports whether the spec sets none of the fields.
-func (p Policy) IsDefault() bool { return p.Equal(Policy{}) }
+// IsDefault reports whether none of the fields is set.
+func (p Policy) IsDefault() bool { return p.Equal(Policy{}) && !p.Reset }

@@ -41,7 +41,7 @@ type sim struct {
 func (s *sim) revision() string { return fmt.Sprint("r", s.newest) }
 
 func (s *sim) snapshot() Input {
-	in := Input{Now: s.now, Revision: s.revision(), Policy: s.policy, Controls: s.controls, GoodIsKnown: true}
+	in := Input{Now: s.now, Revision: s.revision(), Policy: s.policy, Controls: s.controls}
 	for _, c := range s.clusters {
 		seen := Cluster{Name: c.name, Wave: c.wave, Evidence: Working, Current: c.holds == in.Revision}
 		seen.Unchanged = seen.Current && s.state.LastGoodRevision == in.Revision

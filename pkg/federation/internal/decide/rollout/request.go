@@ -48,7 +48,8 @@ func (d *decider) undo(to string) {
 
 // canReturn reports whether a rollback would have anywhere to go.
 func (d *decider) canReturn() bool {
-	return (d.in.GoodIsKnown && d.state.LastGoodRevision != d.in.Revision) ||
+	good := d.state.LastGoodRevision
+	return (good != d.in.Revision && good != "" && !slices.Contains(d.in.Lost, good)) ||
 		slices.ContainsFunc(d.in.Clusters, func(c Cluster) bool { return c.CanReturn })
 }
 

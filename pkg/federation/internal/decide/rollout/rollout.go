@@ -105,8 +105,8 @@ type Input struct {
 	Policy   Policy
 	Controls Controls
 	Clusters []Cluster
-	// GoodIsKnown is true if the host has the last good revision.
-	GoodIsKnown bool
+	// Lost names those of the last two good revisions that the host no longer has.
+	Lost []string
 }
 
 // Move is what one cluster should do.

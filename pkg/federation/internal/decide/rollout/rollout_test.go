@@ -28,7 +28,7 @@ type scene struct {
 
 func newScene(t *testing.T) *scene {
 	return &scene{T: t, last: Decision{State: State{Revision: "old", RolloutStatus: v1alpha1.RolloutStatus{LastGoodRevision: "old"}}}, in: Input{
-		Now: epoch, Revision: "new", GoodIsKnown: true,
+		Now: epoch, Revision: "new",
 		Policy: Policy{Deadline: deadline, Waves: []v1alpha1.Wave{
 			{Name: "canary", Soak: &metav1.Duration{Duration: soak}},
 			{Name: "prod", MaxConcurrentClusters: ptr.To(intstr.FromInt32(1))},
@@ -115,11 +115,11 @@ func TestDecide(t *testing.T) {
 			s.after(0).is(progressing, Advance, Stay, Stay)
 		},
 		"a first revision that fails has nothing to roll back to": func(s *scene) {
-			s.in.Policy.Rollback, s.last.State, s.in.GoodIsKnown = true, State{}, false
+			s.in.Policy.Rollback, s.last.State = true, State{}
 			s.after(0).shows(0, Broken).is(halted, Finish, Stay, Stay)
 		},
 		"an adopted cluster can roll back from a first revision": func(s *scene) {
-			s.in.Policy.Rollback, s.last.State, s.in.GoodIsKnown = true, State{}, false
+			s.in.Policy.Rollback, s.last.State = true, State{}
 			s.in.Clusters[0].CanReturn = true
 			s.after(0).shows(0, Broken).is(rolledBack, Revert, Revert, Revert)
 		},
