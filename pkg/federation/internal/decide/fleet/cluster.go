@@ -162,7 +162,7 @@ func place(p *facts, previous State, snapshot *Cluster) cluster {
 	state, known := previous.clusters[metadata.Name]
 	c := cluster{snapshot: snapshot, state: state}
 	// An invalid spec selects nothing new, and deselects nothing.
-	selected := known
+	selected := known && state.removal != v1alpha1.RemovalHeld
 	if p.spec.invalid.None() {
 		selected = p.spec.placement.Has(metadata.Name, metadata.Labels)
 	}

@@ -66,7 +66,9 @@ func leaves(p *facts, c *cluster) bool {
 		return false
 	case p.deleting() || c.unjoining():
 		return true
-	case !p.spec.invalid.None() || (p.in.Base == nil && !p.baseDeleted()):
+	case !p.spec.invalid.None():
+		return c.state.removal == v1alpha1.RemovalHeld
+	case p.in.Base == nil && !p.baseDeleted():
 		return false
 	}
 	return !c.placed || p.baseDeleted()

@@ -47,7 +47,7 @@ type revisionChoice struct {
 func chooseRevision(state State, in Snapshot) revisionChoice {
 	c := revisionChoice{source: state.source, history: state.History}
 	candidate := in.Source.Candidate
-	if in.Propagation.DeletionTimestamp != nil {
+	if in.Propagation.DeletionTimestamp != nil || !state.spec.invalid.None() {
 		return c
 	}
 	if candidate == nil {

@@ -38,10 +38,12 @@ func DecideCleanUp(s *Snapshot) CleanUp {
 		return CleanUp{Pullers: !pulling}
 	}
 	healthy := seen.Health.Outcome == health.Passed && !directive.OnTrial && directive.Move != rollout.Finish
+	// A probation needs to know which nodes were down before the trial.
+	cleared := s.excused() != nil && (!directive.Probation || len(s.excused().Nodes) == 0)
 	moved := directive.Move == rollout.Advance || directive.Move == rollout.Revert
 	return CleanUp{
 		Pullers:      !pulling,
-		Excused:      healthy && s.excused() != nil && s.onGood(),
+		Excused:      healthy && cleared && s.onGood(),
 		Dependencies: moved && seen.Health.NoOldPods && !needsOf(s).equal(s.State.swept),
 	}
 }

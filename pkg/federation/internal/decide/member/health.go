@@ -24,6 +24,10 @@ func HealthPolicy(s *Snapshot) health.Policy {
 		policy.HasBaseline, policy.Excused = true, excused.Nodes
 	}
 	policy.Proven = s.onGood() && !policy.HasBaseline
+	if excused := s.main().Marks.Record.Excused; excused != nil && directive.Probation {
+		// The trial's baseline still holds, though its revision has become the good one.
+		policy.Excused = excused.Nodes
+	}
 	spec := ptr.Deref(s.Assignment.Inputs.Rollout, v1alpha1.Rollout{})
 	policy.MaxUnavailableNodes = spec.MaxUnavailableNodes
 	// A copy that was granted under a podOrder depends on the controller, whatever the spec says by now.
