@@ -163,6 +163,8 @@ type Observation struct {
 	// Cause is why the Assignment could not be carried out. Note is worth telling, and stops nothing.
 	Cause, Note cause.Cause
 	Health      health.Verdict
+	// Dropping is true while a dependency that the revision drops waits out the removal grace.
+	Dropping bool
 	// Warming is true while the cluster pulls the newest revision's images, and Warmth says how that goes.
 	Warming bool
 	Warmth  health.Verdict

@@ -132,6 +132,8 @@ func observedState(p *facts, rolling rollout.State, c *cluster) (v1alpha1.Cluste
 		return v1alpha1.StatePending, returningCause(p, c).And(failedHere(p, rolling.Clusters[c.name()]))
 	case rolling.Phase == v1alpha1.PhaseRolledBack:
 		return rolledBackState(failedHere(p, rolling.Clusters[c.name()]), seen)
+	case c.synced() && seen.Dropping:
+		return v1alpha1.StateProgressing, dropping
 	case c.synced() && state == v1alpha1.StateProgressing && !c.standIn.None():
 		return state, c.standIn.And(seen.Health.Cause()).And(seen.Note)
 	case c.synced() && seen.Health.Reason != "" && state != v1alpha1.StateReady:

@@ -18,7 +18,9 @@ const arrived = 1 << 24
 
 var (
 	waitingForTurn = cause.New(v1alpha1.ReasonWaitingForWave, "waiting for other clusters to finish pulling")
-	capturing      = cause.New(v1alpha1.ReasonUnknownRevision, "reading what runs here, to be able to return to it")
+	dropping       = cause.New(v1alpha1.ReasonProgressing,
+		"what the revision drops goes after the removal grace, and the cluster is judged then")
+	capturing = cause.New(v1alpha1.ReasonUnknownRevision, "reading what runs here, to be able to return to it")
 )
 
 // findWanted finds what the newest revision would give each cluster in the rollout, and what it waits for.
@@ -160,6 +162,8 @@ func evidence(p *facts, state rollout.State, c *cluster, attempt string) rollout
 		if seen.Warmth.Outcome == health.Failed {
 			e.Evidence = rollout.Broken
 		}
+	case tried && seen.Dropping:
+		e.Cause, e.Progress, e.Patience = dropping, arrived+seen.Health.Progress, p.in.RemovalGrace
 	case c.current && seen.Intact && seen.Digest == c.target && judged:
 		e.Evidence, e.Cause = evidenceOf(seen.Health.Outcome), seen.Health.Cause()
 		e.Progress, e.SteadySince = arrived+seen.Health.Progress, seen.Health.SteadySince

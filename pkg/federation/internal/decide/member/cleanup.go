@@ -44,7 +44,7 @@ func DecideCleanUp(s *Snapshot) CleanUp {
 	return CleanUp{
 		Pullers:      !pulling,
 		Excused:      healthy && cleared && s.onGood(),
-		Dependencies: moved && seen.Health.NoOldPods && !needsOf(s).equal(s.State.swept),
+		Dependencies: moved && (seen.Health.NoOldPods || s.triesWithout()) && !needsOf(s).equal(s.State.swept),
 	}
 }
 
@@ -80,11 +80,30 @@ func Unneeded(s *Snapshot, owned []*kube.Object, grace time.Duration) (State, []
 	// would lose its bindings everywhere in the moment before the brake holds its DaemonSet.
 	if due := s.Assignment.Since.Add(grace); len(unneeded) > 0 && s.Now.Before(due) {
 		state.wakeAt = deadline.Earliest(state.wakeAt, due)
+		state.observed.Dropping = s.triesWithout() && slices.ContainsFunc(unneeded, func(o *kube.Object) bool {
+			return s.Assignment.Grant.Good.HasDependency(dependency.RefOf(o))
+		})
 		return state, nil
 	}
 	state.swept = &needed
 	return state, unneeded
 }
+
+// triesWithout reports whether the cluster passes its trial so far, and has yet to show that it can do without
+// something that the revision drops, such as a binding. If that went only after the rollout, no wave would have tried it.
+func (s *Snapshot) triesWithout() bool {
+	grant := &s.Assignment.Grant
+	if !s.Assignment.Directive.OnTrial || grant.Good == nil || !s.onGoal() || s.State.observed.Health.Outcome != health.Passed {
+		return false
+	}
+	return slices.ContainsFunc(grant.Good.Dependencies, func(d render.Dependency) bool {
+		return goesOnTrial(d) && !grant.Goal.HasDependency(d.Ref)
+	})
+}
+
+// goesOnTrial leaves out what the old pods named, which the new ones show by themselves
+// that they do not need, and whatever a return could not make again from its revision.
+func goesOnTrial(d render.Dependency) bool { return !d.Mentioned && d.Object != nil }
 
 // needs is all that decides whether a dependency is unneeded, apart from the object itself.
 type needs struct {
@@ -95,12 +114,14 @@ type needs struct {
 
 func needsOf(s *Snapshot) needs {
 	n := needs{kinds: s.Assignment.Inputs.Kinds}
-	for _, bundle := range []*render.Bundle{s.installed(), s.Assignment.Grant.Good} {
+	good, tries := s.Assignment.Grant.Good, s.triesWithout()
+	for _, bundle := range []*render.Bundle{s.installed(), good} {
 		if bundle == nil {
 			continue
 		}
 		for _, d := range bundle.Dependencies {
-			if !slices.Contains(n.objects, d.Ref) {
+			dropped := tries && bundle == good && goesOnTrial(d)
+			if !dropped && !slices.Contains(n.objects, d.Ref) {
 				n.objects = append(n.objects, d.Ref)
 			}
 		}

@@ -52,6 +52,7 @@ func (s *Snapshot) excused() *drift.Excused {
 func Judged(s *Snapshot, verdicts []health.Verdict) State {
 	state := s.State
 	state.observed.Health, state.wakeAt = combine(s, verdicts)
+	state.observed.Dropping = false
 	return state
 }
 

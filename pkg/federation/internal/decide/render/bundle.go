@@ -110,6 +110,11 @@ func (b *Bundle) PolicyOr(implied revision.Policy) revision.Policy {
 	return *b.Policy
 }
 
+// HasDependency reports whether ref names one of the bundle's dependencies.
+func (b *Bundle) HasDependency(ref dependency.Ref) bool {
+	return slices.ContainsFunc(b.Dependencies, func(d Dependency) bool { return d.Ref == ref })
+}
+
 // HasDaemonSet reports whether ref names one of the bundle's DaemonSets.
 func (b *Bundle) HasDaemonSet(ref dependency.Ref) bool {
 	return slices.ContainsFunc(b.DaemonSets, func(ds DaemonSet) bool { return ds.Ref == ref })

@@ -44,6 +44,8 @@ type Cluster struct {
 	Evidence Evidence
 	// Progress rises when the cluster gets further.
 	Progress int
+	// Patience is added to its deadline, while it waits on purpose.
+	Patience time.Duration
 	// SteadySince is when its pods last crashed or turned ready, or zero.
 	SteadySince time.Time
 	// Cause says what the cluster waits for, or why it is broken.

@@ -43,7 +43,7 @@ func (d *decider) watch(c Cluster) {
 		if c.Evidence == Healthy {
 			part.Step = v1alpha1.StepPassed
 		}
-	case d.overdue(&part, c.Progress):
+	case d.overdue(&part, c.Progress, c.Patience):
 		part = part.failed(d.deadlineFailure(c), c.Current)
 	}
 	d.out.Commit = d.out.Commit || (part.CatchUp && part.Step == v1alpha1.StepFailed)
@@ -51,7 +51,7 @@ func (d *decider) watch(c Cluster) {
 }
 
 // overdue runs a cluster's deadline, which stands still while the rollout is paused.
-func (d *decider) overdue(part *Part, progress int) bool {
+func (d *decider) overdue(part *Part, progress int, patience time.Duration) bool {
 	if part.since.IsZero() || progress > part.progress || d.in.Controls.Paused {
 		part.since, part.progress = d.in.Now, max(progress, part.progress)
 	}
@@ -59,7 +59,7 @@ func (d *decider) overdue(part *Part, progress int) bool {
 		part.since = time.Time{}
 		return false
 	}
-	deadline := part.since.Add(d.in.Policy.Deadline)
+	deadline := part.since.Add(d.in.Policy.Deadline + patience)
 	if d.in.Now.Before(deadline) {
 		d.wakeAt(deadline)
 		return false

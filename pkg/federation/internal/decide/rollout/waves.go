@@ -76,9 +76,7 @@ func (d *decider) inWaves() {
 	for _, w := range waves {
 		w.tally = d.count(w.clusters)
 	}
-	// A first wave that takes the whole fleet protects nothing, so one of its clusters goes ahead.
-	first := waves[0]
-	first.leads = !complete && !first.status.Soaked && (len(first.clusters) < len(d.in.Clusters) || first.tally.changing < 2)
+	waves[0].leads = !complete && d.leads(waves)
 	switch failed := slices.IndexFunc(waves, d.failsRevision); {
 	case failed >= 0:
 		d.fail(waves, failed)
@@ -94,6 +92,18 @@ func (d *decider) inWaves() {
 			d.state.Waves = append(d.state.Waves, w.report())
 		}
 	}
+}
+
+// leads reports whether the clusters of the first wave may try the revision together.
+func (d *decider) leads(waves []*wave) bool {
+	first := waves[0]
+	// The waves may have been put in another order since that cluster started.
+	startedElsewhere := slices.ContainsFunc(d.in.Clusters, func(c Cluster) bool {
+		return d.state.Clusters[c.Name].Begun() && d.waveOf(c) > 0
+	})
+	// A first wave that takes the whole fleet protects nothing, so one of its clusters goes ahead.
+	protects := len(first.clusters) < len(d.in.Clusters) || first.tally.changing < 2
+	return protects && !first.status.Soaked && !startedElsewhere
 }
 
 func (w *wave) report() v1alpha1.WaveStatus {
