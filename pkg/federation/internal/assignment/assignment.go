@@ -151,7 +151,7 @@ type Observation struct {
 	Marked, Left string
 	// Adopted is the revision that holds what adoption replaced, and Captured the answer to Directive.Capture.
 	Adopted, Captured string
-	// Unmanaged names, one to a line, the dependencies for which the member uses its own.
+	// Unmanaged names, one to a line, the dependencies for which the member uses its own, and the fields that it drops.
 	Unmanaged string
 	// Loss is the answer to Grant.Proposed.
 	Loss coverage.Loss

@@ -12,13 +12,14 @@ import (
 // neither an upgrade nor adding or removing a rollout sends a withdrawn revision again.
 func withPolicy(content revision.Content, p *v1alpha1.Propagation, past Past) (*revision.Revision, error) {
 	forms, existing := policyForms(p, past.Implied), past.Revisions.Revisions()
+	newestIsLost := past.Newest != "" && past.Revisions[past.Newest] == nil
 	var best *revision.Revision
 	for i, form := range forms {
 		inForm := func(rev *revision.Revision) bool {
 			policy := rev.Content.Policy
 			return !rev.Content.Adopted && (policy == nil) == (form == nil) && (form == nil || policy.Reset == form.Reset)
 		}
-		if i > 0 && !slices.ContainsFunc(existing, inForm) {
+		if i > 0 && !newestIsLost && !slices.ContainsFunc(existing, inForm) {
 			continue
 		}
 		content.Policy = form

@@ -24,6 +24,8 @@ type Edit struct {
 	Place string
 	// Value is a digest of the new value.
 	Value string
+	// Required is true if the value needs a trial even where only one cluster gets it.
+	Required bool
 }
 
 // Change is all that one cluster's objects go through. It is never changed, and clusters with equal edits share one.
@@ -37,7 +39,8 @@ type Input struct {
 	From, To *render.Bundle
 	// Implied is the policy of a bundle that has none.
 	Implied revision.Policy
-	// Unmanaged names, one to a line, the dependencies that are the member's own and that no change reaches.
+	// Unmanaged names, one to a line, what no change reaches: the dependencies
+	// that are the member's own, and by PlaceOf the fields that it drops.
 	Unmanaged string
 }
 
@@ -72,10 +75,29 @@ func Of(in Input) *Change {
 	for ref := range old {
 		edits = append(edits, Edit{Place: ref.String()})
 	}
+	if len(edits) > 0 {
+		edits = append(edits, newOverrides(in.From, in.To)...)
+	}
+	// A field that the member discards, as one that is too new for it, is not tried there.
+	edits = slices.DeleteFunc(edits, func(e Edit) bool { return strings.Contains(e.Place, " of ") && slices.Contains(unmanaged, e.Place) })
 	slices.SortFunc(edits, func(a, b Edit) int { return cmp.Or(cmp.Compare(a.Place, b.Place), cmp.Compare(a.Value, b.Value)) })
 	shared, _ := changes.Get(digest.Of(edits), func(string) (*Change, error) { return &Change{Edits: edits}, nil })
 	return shared
 }
+
+// newOverrides makes each new or edited override an edit of its own. What it does may
+// differ from cluster to cluster, so that no single value would show it to be untried.
+func newOverrides(from, to *render.Bundle) (edits []Edit) {
+	for _, o := range to.Overrides {
+		if from == nil || !slices.Contains(from.Overrides, o) {
+			edits = append(edits, Edit{Place: "its overrides", Value: o, Required: true})
+		}
+	}
+	return edits
+}
+
+// PlaceOf names a field of an object.
+func PlaceOf(ref dependency.Ref, path string) string { return path + " of " + ref.String() }
 
 type object struct {
 	ref     dependency.Ref
@@ -125,7 +147,7 @@ func images(ref dependency.Ref, daemonSet fieldpath.Tree) []Edit {
 func compare(ref dependency.Ref, from, to fieldpath.Tree) (edits []Edit) {
 	for _, path := range fieldpath.Differences(from, to) {
 		value, _ := path.Get(to)
-		place := path.String() + " of " + ref.String()
+		place := PlaceOf(ref, path.String())
 		edits = append(edits, Edit{Place: place, Value: digest.Of(value)})
 		// Clusters that each pull an image from their own registry still get the same program.
 		if image, ok := value.(string); ok && strings.HasSuffix(path.String(), ".image") {

@@ -129,7 +129,7 @@ func mustCount(p *facts, state rollout.State, c *cluster) bool {
 	if c.wanted == nil || c.current || c.target != c.wanted.Digest || p.digest(grants.Next()) == c.target {
 		return false
 	}
-	if part := state.Clusters[c.name()]; part.Begun() && part.Wanted == c.target {
+	if part := state.Clusters[c.name()]; part.Begun() && part.Wanted == c.target && !state.Stopped() {
 		return false
 	}
 	after := c.wanted.PolicyOr(p.implied)

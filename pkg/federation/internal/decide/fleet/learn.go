@@ -24,6 +24,10 @@ func learnGrants(p *facts, previous State, clusters []*cluster) (state rollout.S
 	}
 	for _, c := range clusters {
 		findWayBack(p, c, clusters)
+		// A canary that has not answered yet must not pass for unchanged.
+		if hostIsBehind && p.staged() && !c.state.checked && c.presence() == assignment.Unread {
+			c.state.grants = c.state.grants.WithDoubt(true)
+		}
 	}
 	if !hostIsBehind || !p.staged() || state.Stopped() {
 		return state, false
@@ -34,6 +38,8 @@ func learnGrants(p *facts, previous State, clusters []*cluster) (state rollout.S
 // learn reports whether the cluster's copy was written by a controller that knew more than the host does now.
 func learn(p *facts, state rollout.State, c *cluster, restoredSequence int64) (hostIsBehind bool) {
 	grants, seen, installed := &c.state.grants, c.snapshot.Observed, c.state.installed.Revision()
+	doubted := grants.InDoubt()
+	*grants = grants.WithDoubt(doubted && c.presence() == assignment.Unread)
 	if c.presence() != assignment.Ours {
 		switch {
 		case c.presence() != assignment.Unread && installed == "":
@@ -52,11 +58,11 @@ func learn(p *facts, state rollout.State, c *cluster, restoredSequence int64) (h
 	case seen.Digest != "" && seen.Digest == p.digest(grants.Next()):
 		*grants = grants.Arrived()
 	case held != "" && (seen.Digest == held || seen.Digest == ""):
-	case firstSight && held != "" && seen.Sequence > restoredSequence:
+	case held != "" && (doubted || (firstSight && seen.Sequence > restoredSequence)):
 		// Whatever the host had in mind for this cluster is out of date, and what it runs is its way back.
 		explained := explain(p, state, c)
 		*grants, c.unexplained = grant.Record{}.Found(explained), explained.None()
-		return true
+		return !doubted
 	default:
 		explained := explain(p, state, c)
 		c.unexplained = explained.None()

@@ -19,9 +19,10 @@ import (
 // never change and are named by their content. Status lists the names, so one status write commits them all.
 const (
 	ledgerFormat = 1
-	// A chunk ends at this many clusters or bytes. One cluster adds at most three grants of 256 KiB of annotations.
+	// A chunk ends at this many clusters or bytes, unless one cluster's annotations take more by themselves.
 	maxChunkClusters = 500
 	maxChunkBytes    = 512 << 10
+	maxEntryBytes    = 1300 << 10
 	// maxStoredFailure is as long as a cluster's message in status can be.
 	maxStoredFailure = 768
 )
@@ -62,13 +63,18 @@ func encodeLedger(p *facts, state State, clusters []*cluster) (chunks []Chunk) {
 		chunk, size = ledgerChunk[json.RawMessage]{Format: ledgerFormat}, 0
 	}
 	for _, name := range sets.List(sets.KeySet(entries).Union(sets.KeySet(state.rollout.Clusters))) {
-		if len(chunk.Clusters) == maxChunkClusters || size > maxChunkBytes {
-			seal()
-		}
 		entry := entries[name]
 		entry.Name, entry.Rollout = name, state.rollout.Clusters[name].Stored()
 		entry.Rollout.Failure.Message = phrase.Line(entry.Rollout.Failure.Message, maxStoredFailure)
 		encoded := digest.JSON(entry)
+		if len(encoded) > maxEntryBytes {
+			// After a restart, the cluster's copy says what it was granted.
+			entry.Grants = grant.Stored{}
+			encoded = digest.JSON(entry)
+		}
+		if len(chunk.Clusters) == maxChunkClusters || (size > 0 && size+len(encoded) > maxChunkBytes) {
+			seal()
+		}
 		chunk.Clusters, size = append(chunk.Clusters, encoded), size+len(encoded)
 	}
 	seal()

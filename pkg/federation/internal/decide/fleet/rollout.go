@@ -58,7 +58,8 @@ func findTarget(p *facts, state rollout.State, c *cluster) {
 	if part := state.Clusters[c.name()]; part.Begun() && part.Wave != "" && !state.Completed(p.source.newest) {
 		c.target = part.Wanted
 	}
-	c.current = c.target != "" && !c.state.grants.Returning() && p.digest(c.state.grants.Held()) == c.target
+	grants := c.state.grants
+	c.current = c.target != "" && !grants.Returning() && !grants.InDoubt() && p.digest(grants.Held()) == c.target
 }
 
 // decideRollout gives each cluster in the rollout its move.

@@ -32,6 +32,7 @@ func (g Grant) Bundle(revisions render.Library) *render.Bundle {
 type Record struct {
 	held, next, previous Grant
 	onTrial, returning   bool
+	inDoubt              bool
 }
 
 // Held is what the cluster was last seen to have.
@@ -48,6 +49,15 @@ func (r Record) OnTrial() bool { return r.onTrial }
 
 // Returning reports whether the cluster is to go back to Previous. That outlasts the rollout that decided it.
 func (r Record) Returning() bool { return r.returning }
+
+// InDoubt reports whether the record may be older than the cluster, since the host has been restored.
+func (r Record) InDoubt() bool { return r.inDoubt }
+
+// WithDoubt begins or ends that.
+func (r Record) WithDoubt(inDoubt bool) Record {
+	r.inDoubt = inDoubt
+	return r
+}
 
 // Good is what the cluster last ran well.
 func (r Record) Good() Grant {

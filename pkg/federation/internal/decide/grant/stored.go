@@ -11,6 +11,7 @@ type Stored struct {
 	Previous  storedGrant `json:"previous,omitzero"`
 	OnTrial   bool        `json:"onTrial,omitempty"`
 	Returning bool        `json:"returning,omitempty"`
+	InDoubt   bool        `json:"inDoubt,omitempty"`
 }
 
 type storedGrant struct {
@@ -29,7 +30,7 @@ func (r Record) Store(revisions render.Library) Stored {
 		inputs := revisions[g.Revision].Inputs(g.Cluster)
 		return storedGrant{g.Revision, inputs.Labels, inputs.Annotations, inputs.IsHost}
 	}
-	return Stored{store(r.held), store(r.next), store(r.previous), r.onTrial, r.returning}
+	return Stored{store(r.held), store(r.next), store(r.previous), r.onTrial, r.returning, r.inDoubt}
 }
 
 // Record reads a cluster's stored grants back.
@@ -40,5 +41,5 @@ func (s Stored) Record(cluster string) Record {
 		}
 		return Grant{g.Revision, render.Cluster{Name: cluster, Labels: g.Labels, Annotations: g.Annotations, IsHost: g.IsHost}}
 	}
-	return Record{read(s.Held), read(s.Next), read(s.Previous), s.OnTrial, s.Returning}
+	return Record{read(s.Held), read(s.Next), read(s.Previous), s.OnTrial, s.Returning, s.InDoubt}
 }

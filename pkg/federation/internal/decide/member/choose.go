@@ -8,6 +8,7 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/change"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
@@ -98,6 +99,9 @@ func Converged(s *Snapshot) State {
 		if dropped := c.Marks.Record.Dropped; len(dropped) > 0 {
 			note := cause.New(v1alpha1.ReasonFieldsDropped, "this cluster dropped %s", strings.Join(dropped, ", "))
 			state.observed.Note = state.observed.Note.And(note)
+			for _, path := range dropped {
+				state.observed.Unmanaged += change.PlaceOf(c.Ref, path) + "\n"
+			}
 		}
 	}
 	return state

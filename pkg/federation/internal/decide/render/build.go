@@ -48,6 +48,9 @@ func (r *Renderer) build(c choice) (*Bundle, error) {
 		Policy:     r.Revision.Content.Policy,
 		Scheduling: schedulingOf(fields),
 	}
+	for _, o := range c.overrides {
+		bundle.Overrides = append(bundle.Overrides, o.digest)
+	}
 	for _, need := range needs {
 		if slices.Contains(r.Revision.Content.BuiltIn, need.Ref) {
 			continue

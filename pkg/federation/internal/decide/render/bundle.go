@@ -89,6 +89,8 @@ type Bundle struct {
 	DaemonSets []DaemonSet
 	// Dependencies are in the order to write them.
 	Dependencies []Dependency
+	// Overrides holds a digest of each override that went into it, before its variables were expanded.
+	Overrides []string
 	// Policy is the revision's, and may be nil.
 	Policy *revision.Policy
 	// Digest is the same for revisions that give this cluster the same objects under the same Policy.

@@ -23,6 +23,8 @@ const maxErrorLength = 1024
 
 // override is a v1alpha1.Override, decoded once for all clusters.
 type override struct {
+	// digest is the same for overrides that do the same, whichever clusters they select.
+	digest    string
 	index     int
 	selector  labels.Selector
 	target    v1alpha1.OverrideTarget
@@ -59,6 +61,8 @@ func compileOverride(index int, spec v1alpha1.Override) *override {
 	}
 	o.err = errors.Join(o.err,
 		kjson.Unmarshal(digest.JSON(spec.Patch), &o.patch), kjson.Unmarshal(digest.JSON(spec.JSONPatch), &o.jsonPatch))
+	spec.ClusterSelector = nil
+	o.digest = digest.Of(spec)
 	o.extent = measure([]any{o.patch, o.jsonPatch})
 	for _, name := range variablesIn([]any{o.registry, o.patch, o.jsonPatch}) {
 		if o.uses[name] == 0 {

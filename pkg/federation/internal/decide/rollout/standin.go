@@ -81,7 +81,7 @@ func (t *trials) missing(c Cluster) []change.Edit {
 		if !t.proven.Has(placeOf(edit)) {
 			missing = append(missing, placeOf(edit))
 		}
-		if t.takers[edit] > 1 && !t.proven.Has(edit) {
+		if (edit.Required || t.takers[edit] > 1) && !t.proven.Has(edit) {
 			missing = append(missing, edit)
 		}
 	}
