@@ -23,7 +23,7 @@ type bug struct{ file, right, wrong string }
 var bugs = map[string]bug{
 	// A cluster that is out of sight counts as having passed its wave.
 	"blind-wave": {"pkg/federation/internal/decide/rollout/watch.go",
-		"if c.Unchanged && !part.begun() {", "if c.Evidence.unobserved() || c.Unchanged && !part.begun() {"},
+		"if !d.changes(c) {", "if c.Evidence.unobserved() || !d.changes(c) {"},
 	// A restart releases the removals that the brake held.
 	"forgetful-brake": {"pkg/federation/internal/decide/fleet/state.go",
 		"c.removal = entry.Removal", `if entry.Removal != "" { c.removal = v1alpha1.RemovalReleased }`},

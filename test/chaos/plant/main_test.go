@@ -14,15 +14,43 @@ var (
 	seedCount = flag.String("seeds", "1000", "within how many histories it must find each bug")
 )
 
-// sharedTarget makes each member's update change the tree that all members get their copies from.
-var sharedTarget = bug{
-	"pkg/federation/internal/decide/drift/target.go", "body := maps.Clone(t.fields)", "body := t.fields",
+const decide = "pkg/federation/internal/decide/"
+
+// simulated holds a bug for each of the simulation's main rules.
+var simulated = []struct {
+	name string
+	bug  bug
+	rule string
+}{
+	{"blind-wave", bugs["blind-wave"], "wave-order"},
+	{"forgetful-brake", bugs["forgetful-brake"], "brake"},
+	// Clusters that catch up all go at once.
+	{"crowded-catch-up", bug{decide + "rollout/start.go",
+		"if w.leads || !d.start", "if w.leads || d.state.Phase == v1alpha1.PhaseComplete || !d.start"}, "goes-first"},
+	// A node selector is held only if it would take every pod.
+	{"lenient-count", bug{decide + "coverage/decide.go",
+		"(!overLimit && emptied <= in.Removals && emptied < in.Running)", "emptied < in.Running"}, "nodes-kept"},
+	// A cluster that fails while it catches up stays as it is.
+	{"stranded-catch-up", bug{decide + "rollout/rollout.go",
+		"part.CatchUp && !part.First && !part.Undelivered:", "part.CatchUp && part.First:"}, "failure-returns"},
+	// The phase is RolledBack as soon as that is decided.
+	{"hasty-rollback", bug{decide + "status/status.go",
+		"state.Phase = v1alpha1.PhaseRollingBack", "state.Phase = v1alpha1.PhaseRolledBack"}, "rolled-back-is-true"},
+	// A cluster whose pods fail counts as Ready.
+	{"rosy-entry", bug{decide + "fleet/entry.go",
+		"case health.Failed:\n\t\treturn v1alpha1.StateFailed", "case health.Failed:\n\t\treturn v1alpha1.StateReady"},
+		"ready-is-true"},
+	// A retry does not end a halt.
+	{"deaf-retry", bug{decide + "rollout/request.go",
+		"s.Phase = v1alpha1.PhaseProgressing", "s.Phase = v1alpha1.PhaseHalted"}, "converges"},
+	// Each member's update changes the tree that all members get their copies from.
+	{"shared-target", bug{decide + "drift/target.go", "body := maps.Clone(t.fields)", "body := t.fields"}, "shared-values"},
 }
 
 func TestEveryBugStillFitsItsFile(t *testing.T) {
-	for name, b := range bugs {
-		if _, err := b.source(root); err != nil {
-			t.Errorf("%s: %v", name, err)
+	for _, tc := range simulated {
+		if _, err := tc.bug.source(root); err != nil {
+			t.Errorf("%s: %v", tc.name, err)
 		}
 	}
 }
@@ -31,21 +59,17 @@ func TestSimulationFindsEveryBug(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it builds the simulation once for each bug")
 	}
-	for _, tc := range []struct {
-		name       string
-		bug        bug
-		test, rule string
-	}{
-		{"blind-wave", bugs["blind-wave"], "TestHistories", "wave-order"},
-		{"forgetful-brake", bugs["forgetful-brake"], "TestHistories", "brake"},
-		{"shared-target", sharedTarget, "TestSharedValuesNeverChange", "shared-values"},
-	} {
+	for _, tc := range simulated {
+		test := "TestHistories"
+		if tc.rule == "shared-values" {
+			test = "TestSharedValuesNeverChange"
+		}
 		t.Run(tc.name, func(t *testing.T) {
 			overlay, err := tc.bug.overlay(root, t.TempDir())
 			if err != nil {
 				t.Fatal(err)
 			}
-			cmd := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay, "-run", tc.test,
+			cmd := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay, "-run", test,
 				"./pkg/federation/internal/simulation", "-seed", *firstSeed, "-seeds", *seedCount, "-until", tc.rule)
 			cmd.Dir = root
 			output, err := cmd.CombinedOutput()

@@ -40,7 +40,7 @@ type Input struct {
 	// Implied is the policy of a bundle that has none.
 	Implied revision.Policy
 	// Unmanaged names, one to a line, what no change reaches: the dependencies
-	// that are the member's own, and by PlaceOf the fields that it drops.
+	// that are the member's own, and by Ref.Field the fields that it drops.
 	Unmanaged string
 }
 
@@ -79,7 +79,7 @@ func Of(in Input) *Change {
 		edits = append(edits, newOverrides(in.From, in.To)...)
 	}
 	// A field that the member discards, as one that is too new for it, is not tried there.
-	edits = slices.DeleteFunc(edits, func(e Edit) bool { return strings.Contains(e.Place, " of ") && slices.Contains(unmanaged, e.Place) })
+	edits = slices.DeleteFunc(edits, func(e Edit) bool { return slices.Contains(unmanaged, e.Place) && strings.Contains(e.Place, " of ") })
 	slices.SortFunc(edits, func(a, b Edit) int { return cmp.Or(cmp.Compare(a.Place, b.Place), cmp.Compare(a.Value, b.Value)) })
 	shared, _ := changes.Get(digest.Of(edits), func(string) (*Change, error) { return &Change{Edits: edits}, nil })
 	return shared
@@ -95,9 +95,6 @@ func newOverrides(from, to *render.Bundle) (edits []Edit) {
 	}
 	return edits
 }
-
-// PlaceOf names a field of an object.
-func PlaceOf(ref dependency.Ref, path string) string { return path + " of " + ref.String() }
 
 type object struct {
 	ref     dependency.Ref
@@ -147,7 +144,7 @@ func images(ref dependency.Ref, daemonSet fieldpath.Tree) []Edit {
 func compare(ref dependency.Ref, from, to fieldpath.Tree) (edits []Edit) {
 	for _, path := range fieldpath.Differences(from, to) {
 		value, _ := path.Get(to)
-		place := PlaceOf(ref, path.String())
+		place := ref.Field(path.String())
 		edits = append(edits, Edit{Place: place, Value: digest.Of(value)})
 		// Clusters that each pull an image from their own registry still get the same program.
 		if image, ok := value.(string); ok && strings.HasSuffix(path.String(), ".image") {

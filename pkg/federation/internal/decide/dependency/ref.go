@@ -55,6 +55,9 @@ func (r Ref) String() string {
 	return r.Kind + " " + r.Namespace + "/" + r.Name
 }
 
+// Field names a field of the object.
+func (r Ref) Field(path string) string { return path + " of " + r.String() }
+
 // Compare orders objects so that each comes after those that it can refer to.
 func Compare(a, b Ref) int {
 	return cmp.Or(

@@ -153,10 +153,10 @@ func observedState(p *facts, rolling rollout.State, c *cluster) (v1alpha1.Cluste
 	return state, cmp.Or(c.waiting, c.behind, cause.Cause{Reason: v1alpha1.ReasonWaitingForWave})
 }
 
-// readyCause keeps a verdict that has a reason, such as restarts, from being hidden behind a note.
+// readyCause keeps restarts from being hidden behind a note.
 func readyCause(c *cluster) cause.Cause {
 	seen := c.snapshot.Observed
-	if verdict := seen.Health.Cause(); !verdict.None() {
+	if verdict := seen.Health.Cause(); verdict.Reason == v1alpha1.ReasonRestarting {
 		return c.standIn.And(verdict).And(seen.Note)
 	}
 	return cmp.Or(c.standIn.And(seen.Note), seen.Health.Cause())

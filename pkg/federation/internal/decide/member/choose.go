@@ -8,7 +8,6 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/change"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
@@ -100,7 +99,7 @@ func Converged(s *Snapshot) State {
 			note := cause.New(v1alpha1.ReasonFieldsDropped, "this cluster dropped %s", strings.Join(dropped, ", "))
 			state.observed.Note = state.observed.Note.And(note)
 			for _, path := range dropped {
-				state.observed.Unmanaged += change.PlaceOf(c.Ref, path) + "\n"
+				state.observed.Unmanaged += c.Ref.Field(path) + "\n"
 			}
 		}
 	}
