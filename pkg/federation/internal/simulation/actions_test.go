@@ -61,6 +61,7 @@ var actions = []action{
 	{"edit the role", sources, 2, editRole},
 	{"rotate the Secret", sources, 3, rotateSecret},
 	{"delete a dependency on the host", sources, 2, deleteSource},
+	{"delete the binding on the host", sources, 8, deleteBinding},
 	{"edit the base", sources, 4, editBase},
 	{"edit the node selector", sources, 3, editNodeSelector},
 	{"push content whose name is taken", sources, 4, pushCollision},

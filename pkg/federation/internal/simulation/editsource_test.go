@@ -106,8 +106,11 @@ func deleteSource(w *world, a *agent, _ *member) bool {
 	return w.removeSource(pick(w.clock,
 		dependency.NewRef(kube.ConfigMaps, hostNamespace, a.manifest().configMap),
 		dependency.NewRef(kube.Secrets, hostNamespace, pullSecret),
-		dependency.NewRef(kube.ServiceAccounts, hostNamespace, a.name),
-		dependency.NewRef(kube.ClusterRoleBindings, "", a.name)))
+		dependency.NewRef(kube.ServiceAccounts, hostNamespace, a.name)))
+}
+
+func deleteBinding(w *world, a *agent, _ *member) bool {
+	return w.removeSource(dependency.NewRef(kube.ClusterRoleBindings, "", a.name))
 }
 
 func deleteBase(w *world, a *agent, _ *member) bool {

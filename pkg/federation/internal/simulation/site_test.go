@@ -72,7 +72,7 @@ func (w *world) noteWrite(x write) {
 	if x.after != nil && o.Kind == kube.ConfigMaps.Kind {
 		s.configs.Insert(o.value())
 	}
-	if x.after != nil && !isDaemonSet(o) {
+	if !isDaemonSet(o) {
 		defer w.followPods(x.member)
 	}
 	w.noteValue(x)

@@ -22,6 +22,8 @@ type valueKind string
 const (
 	imageValue  valueKind = "image"
 	configValue valueKind = "config"
+	// absenceValue is the lack of a binding, and has the revision that dropped it for its text.
+	absenceValue valueKind = "lack of a binding in"
 )
 
 // valueOf returns what a write gives a cluster, or false if it is none of the values that the rules follow.
@@ -31,6 +33,8 @@ func (w *world) valueOf(x write) (value, bool) {
 		return value{imageValue, w.specOf(x.after).image()}, true
 	case x.after != nil && x.after.Kind == kube.ConfigMaps.Kind && x.after.value() != x.before.value():
 		return value{configValue, x.after.value()}, true
+	case x.after == nil && x.before.Kind == kube.ClusterRoleBindings.Kind && x.site.revision != "":
+		return value{absenceValue, x.site.revision}, true
 	}
 	return value{}, false
 }
@@ -69,6 +73,9 @@ func (w *world) noteValue(x write) {
 	s, t := x.site, x.agent.ledger.trial()
 	s.wroteWithoutRollout = s.wroteWithoutRollout || !w.recent().alwaysHad(x.agent, hasRollout)
 	v, taken := w.takes(x)
+	if taken && v.kind == absenceValue {
+		w.saw("a dropped binding")
+	}
 	if taken {
 		t.takers[v] = append(t.takers[v], x.member)
 	}
@@ -83,7 +90,7 @@ func (w *world) noteValue(x write) {
 		s.values[v.kind] = v
 		s.had.Insert(v)
 	}
-	s.configAhead = (s.configAhead || (taken && !x.isCopy())) && !x.isCopy()
+	s.configAhead = (s.configAhead || (taken && v.kind == configValue)) && !x.isCopy()
 }
 
 // oneGoesFirst keeps a value that no cluster has tried from a second one, outside the first wave.

@@ -149,7 +149,7 @@ func (w *world) addAgent(name, target string) {
 	w.agents = append(w.agents, a)
 	w.apply(a, manifest{
 		name: name, image: w.newImage(works), configMap: "config", strategy: pick(s, oneByOne, allAtOnce),
-		whole: s.chance(w.size.wholeChance),
+		whole: s.chance(w.size.wholeChance) || (w.topics.Has(sources) && s.chance(0.3)),
 	})
 	w.createPropagation(a, a.spec)
 }

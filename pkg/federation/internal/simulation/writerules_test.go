@@ -54,7 +54,8 @@ func pausedUntouched(w *world, x write) error {
 }
 
 func nothingWrittenAtRest(w *world, x write) error {
-	if w.resting {
+	// A cluster whose grants were lost is judged afresh, which may change its marks.
+	if w.resting && (x.agent.ledger.revisionsLost.IsZero() || x.changesContent()) {
 		return fmt.Errorf("a restart at rest wrote %s in %s", x.object().ref(), x.member.name)
 	}
 	return nil

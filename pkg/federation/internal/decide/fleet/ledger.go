@@ -103,12 +103,12 @@ func (s State) RestoreGrants(data []byte) (State, error) {
 	}
 	s.clusters, s.rollout.Clusters = maps.Clone(s.clusters), maps.Clone(s.rollout.Clusters)
 	for _, entry := range chunk.Clusters {
-		c := s.clusters[entry.Name]
+		c, listed := s.clusters[entry.Name]
 		c.grants, c.allowedLoss = entry.Grants.Record(entry.Name), entry.AllowedLoss
 		// Status may have had no room for the cluster.
 		if held := c.grants.Held(); !held.None() && !c.installed.Any() {
 			c.installed = c.installed.After(assignment.CopyFound(held.Revision))
-		} else if c.grants.OnTrial() {
+		} else if !listed && c.grants.OnTrial() {
 			c.installed = c.installed.After(assignment.MayHoldObjects)
 		}
 		s.clusters[entry.Name], s.rollout.Clusters[entry.Name] = c, entry.Rollout

@@ -80,9 +80,7 @@ func Unneeded(s *Snapshot, owned []*kube.Object, grace time.Duration) (State, []
 	// would lose its bindings everywhere in the moment before the brake holds its DaemonSet.
 	if due := s.Assignment.Since.Add(grace); len(unneeded) > 0 && s.Now.Before(due) {
 		state.wakeAt = deadline.Earliest(state.wakeAt, due)
-		state.observed.Dropping = s.triesWithout() && slices.ContainsFunc(unneeded, func(o *kube.Object) bool {
-			return s.Assignment.Grant.Good.HasDependency(dependency.RefOf(o))
-		})
+		state.observed.Dropping = s.passesTrial() && slices.ContainsFunc(unneeded, s.mayMaskFault)
 		return state, nil
 	}
 	state.swept = &needed
@@ -93,12 +91,21 @@ func Unneeded(s *Snapshot, owned []*kube.Object, grace time.Duration) (State, []
 // something that the revision drops, such as a binding. If that went only after the rollout, no wave would have tried it.
 func (s *Snapshot) triesWithout() bool {
 	grant := &s.Assignment.Grant
-	if !s.Assignment.Directive.OnTrial || grant.Good == nil || !s.onGoal() || s.State.observed.Health.Outcome != health.Passed {
-		return false
-	}
-	return slices.ContainsFunc(grant.Good.Dependencies, func(d render.Dependency) bool {
+	return s.passesTrial() && grant.Good != nil && slices.ContainsFunc(grant.Good.Dependencies, func(d render.Dependency) bool {
 		return goesOnTrial(d) && !grant.Goal.HasDependency(d.Ref)
 	})
+}
+
+func (s *Snapshot) passesTrial() bool {
+	return s.Assignment.Directive.OnTrial && s.onGoal() && s.State.observed.Health.Outcome == health.Passed
+}
+
+// mayMaskFault reports whether the pods may depend on an object that their revision lacks. That is also true
+// of what a superseded revision has left, unless it is of a kind that they would have to name.
+func (s *Snapshot) mayMaskFault(o *kube.Object) bool {
+	ref, good := dependency.RefOf(o), s.Assignment.Grant.Good
+	return (good != nil && good.HasDependency(ref)) ||
+		!ref.Is(kube.ConfigMaps, kube.Secrets, kube.ServiceAccounts, kube.PriorityClasses)
 }
 
 // goesOnTrial leaves out what the old pods named, which the new ones show by themselves
