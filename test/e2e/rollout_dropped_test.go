@@ -15,7 +15,7 @@ func TestRolloutTriesTheLossOfABindingOnTheCanary(t *testing.T) {
 	f := newRolloutFleet(t, 2, 1)
 	withManifest(f.Env, exampleFor(f.Env, "log-agent.yaml"), "propagate", "--all-clusters", "--wait").OK()
 	f.EditPropagation(logAgent, func(p *v1alpha1.Propagation) {
-		p.Spec.Rollout = f.SpecYAML(canaryFirst("onFailure: Rollback", "soak: 1h")).Rollout
+		f.SpecYAML(canaryFirst("onFailure: Rollback", "soak: 1h"))(&p.Spec)
 	})
 	f.WaitReady(logAgent)
 	binding := &rbacv1.ClusterRoleBinding{ObjectMeta: metav1.ObjectMeta{Name: f.Namespace + "-reader"}}

@@ -10,9 +10,3 @@ const (
 	ReasonUnknownRevision      = "UnknownRevision"
 	ReasonNamespaceTerminating = "NamespaceTerminating"
 )
-
-// Reasons about staged Secrets.
-const (
-	ReasonBaseWithdrawn      = "BaseWithdrawn"
-	ReasonSecretSnapshotLost = "SecretSnapshotLost"
-)

@@ -21,7 +21,7 @@ func newApprove(env *cli.Env) *cobra.Command {
 		Use:   "approve NAME",
 		Short: "Approve a wave, or removals that the brake holds",
 		Long: `Approve the wave that is waiting, or with --wave a later one in advance. An approval covers one wave of one
-revision and ends with that rollout, so a newer revision needs its own.
+revision, so a newer revision needs its own.
 
 With --removals, delete the copies that the brake holds, and let through a change that is held because nodes would
 lose their pod. That covers exactly the clusters and counts it prints.`,
@@ -50,18 +50,9 @@ func (t *target) approveWave(ctx context.Context, wave string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", t.key, err)
 	}
-	stored, err := t.consent(ctx, v1alpha1.AnnotationApprovedWaves, func() string {
-		if t.Status.Rollout.Phase == v1alpha1.PhaseComplete {
-			return ""
-		}
-		return withApproval(t.Annotations[v1alpha1.AnnotationApprovedWaves], t.Status.Revision, wave)
-	})
-	if err != nil {
+	approvals := withApproval(t.Annotations[v1alpha1.AnnotationApprovedWaves], t.Status.Revision, wave)
+	if err := t.annotate(ctx, v1alpha1.AnnotationApprovedWaves, approvals); err != nil {
 		return err
-	}
-	if !stored {
-		t.env.Printf("%s: revision %s has completed, so there is nothing to approve", t.key, t.Status.Revision)
-		return nil
 	}
 	t.env.Printf("%s: wave %s of revision %s approved", t.key, wave, t.Status.Revision)
 	t.noteHolds()
@@ -114,8 +105,7 @@ func newPromote(env *cli.Env) *cobra.Command {
 		Use:   "promote NAME",
 		Short: "Take an urgent revision past soaks and approvals",
 		Long: `Take the newest revision past every soak and approval. The waves keep their order and limits, and a failure
-still stops the rollout. The promotion ends with the rollout, also if the same content comes again. Once a revision
-has completed, it can be promoted only while clusters are catching up with it.`,
+still stops the rollout. The next revision is not affected.`,
 		Example: `  kubectl set image daemonset/cilium -n kube-system cilium-agent=quay.io/cilium/cilium:v1.18.3
   daemonfleet rollout promote cilium -n kube-system`,
 	}, func(ctx context.Context, t *target) error {
@@ -125,13 +115,8 @@ has completed, it can be promoted only while clusters are catching up with it.`,
 		if t.stopped() {
 			return fmt.Errorf("revision %s of %s is %s; apply a fix, or first run: %s", t.Status.Revision, t.key, t.Status.Rollout.Phase, t.hint("retry"))
 		}
-		stored, err := t.promote(ctx)
-		if err != nil {
+		if err := t.annotate(ctx, v1alpha1.AnnotationPromoted, t.Status.Revision); err != nil {
 			return err
-		}
-		if !stored {
-			env.Printf("%s: revision %s has completed, so there is nothing to promote", t.key, t.Status.Revision)
-			return nil
 		}
 		env.Printf("%s: revision %s promoted", t.key, t.Status.Revision)
 		t.noteHolds()
@@ -139,13 +124,4 @@ has completed, it can be promoted only while clusters are catching up with it.`,
 	})
 	cmd.Flags().StringVar(&revision, "revision", "", revisionUsage)
 	return withTimeout(cmd, answerTimeout)
-}
-
-func (t *target) promote(ctx context.Context) (stored bool, err error) {
-	return t.consent(ctx, v1alpha1.AnnotationPromoted, func() string {
-		if !promotable(&t.Status) {
-			return ""
-		}
-		return t.Status.Revision
-	})
 }

@@ -3,7 +3,6 @@ package rollout
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -29,10 +28,8 @@ type historyEntry struct {
 func newHistory(env *cli.Env) *cobra.Command {
 	var output cli.Output
 	cmd := onPropagation(env, &cobra.Command{
-		Use:   "history NAME",
-		Short: "List the revisions that the host keeps",
-		Long: `List the revisions that the host keeps, oldest first. One that is marked as unproven did not complete
-its last rollout, and an undo does not go to it. One that is marked as adopted is what a cluster was found to run.`,
+		Use:     "history NAME",
+		Short:   "List the revisions that the host keeps",
 		Example: "  daemonfleet rollout history fluent-bit -n logging",
 	}, func(ctx context.Context, t *target) error {
 		revisions, err := federation.History(ctx, t.client, t.Propagation)
@@ -80,9 +77,6 @@ func historyEntries(status *v1alpha1.PropagationStatus, revisions []federation.R
 		}
 		if status.Rollout != nil && r.Name == status.Rollout.PreviousGoodRevision {
 			e.Notes = append(e.Notes, "previous good")
-		}
-		if status.Rollout != nil && slices.Contains(status.Rollout.UnprovenRevisions, r.Name) {
-			e.Notes = append(e.Notes, "unproven")
 		}
 		entries[i] = e
 	}

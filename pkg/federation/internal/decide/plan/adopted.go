@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"encoding/json"
 	"slices"
 
@@ -72,7 +71,7 @@ func (in Input) asCaptured() bool {
 		return drift.NewTarget(fields, kept).Same(fields, liveFields)
 	}
 	for _, d := range in.Bundle.Dependencies {
-		if want := cmp.Or(d.Object, in.Secrets.For(d)); (want != nil && !unchanged(d.Ref, want)) || (d.Required && in.Live[d.Ref] == nil) {
+		if (d.Object != nil && !unchanged(d.Ref, d.Object)) || (d.Required && in.Live[d.Ref] == nil) {
 			return false
 		}
 	}
