@@ -7,7 +7,9 @@ import (
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
@@ -20,6 +22,8 @@ var agentTemplate string
 const (
 	everywhere = "placement: {clusterSelector: {}}"
 	canaryWave = "{name: canary, clusterSelector: {matchLabels: {env: canary}}"
+	rollsBack  = "rollout: {settle: 0s, onFailure: Rollback, waves: [" + canaryWave + "}]}"
+	policies   = "conflictPolicy: Adopt, ignoreFields: ['spec.template.spec.containers[name=agent].resources']"
 	overrides  = `overrides: [
 		{clusterSelector: {matchLabels: {env: prod}}, registry: mirror.example.com},
 		{target: {kind: ConfigMap, name: overridden}, patch: {data: {cluster: "{{cluster.name}}"}}}]`
@@ -33,10 +37,20 @@ var specs = map[string]string{
 	"undone":      "",
 	"soaking":     "rollout: {settle: 0s, waves: [" + canaryWave + "}]}",
 	"waiting":     "rollout: {settle: 0s, waves: [" + canaryWave + "}]}",
-	"rolled-back": "rollout: {settle: 0s, onFailure: Rollback, waves: [" + canaryWave + "}]}",
+	"rolled-back": rollsBack,
 	"halted":      "rollout: {settle: 0s, waves: [" + canaryWave + "}]}",
 	"held":        "maxRemovals: 0",
+	"orphaned":    rollsBack,
+	// The release stored neither policy in a revision. The members have tuned the ignored field of these.
+	"tuned":             policies,
+	"tuned-in-waves":    policies + ", " + rollsBack,
+	"tuned-rolled-back": policies + ", " + rollsBack,
 }
+
+var tuned = []string{"tuned", "tuned-in-waves", "tuned-rolled-back"}
+
+// tunedMemory is what the members request for an agent, in place of what its base does.
+var tunedMemory = resource.MustParse("64Mi")
 
 func agentManifest(e *harness.Env, name, version string) string {
 	return strings.NewReplacer("AGENT", name, "NAMESPACE", e.Namespace, "VERSION", version).Replace(agentTemplate)
@@ -62,6 +76,16 @@ func setUp(e *harness.Env) {
 	for name := range specs {
 		e.WaitReady(name)
 	}
+	for _, name := range tuned {
+		for _, m := range e.Members {
+			m.EditDaemonSet(name, func(ds *appsv1.DaemonSet) {
+				ds.Spec.Template.Spec.Containers[0].Resources.Requests[corev1.ResourceMemory] = tunedMemory
+			})
+		}
+	}
+	for _, name := range tuned {
+		waitRunning(e, name, "1", e.Members...)
+	}
 
 	// The controller is down meanwhile, so that a new image and a new ConfigMap make one revision.
 	e.Must(e.Controller.Terminate(e.Ctx))
@@ -74,22 +98,25 @@ func setUp(e *harness.Env) {
 	})
 	for name, version := range map[string]string{
 		"updated": "2", "undone": "2", "soaking": "2", "waiting": "2", "rolled-back": "2-crash", "halted": "2-missing",
+		"orphaned": "2", "tuned-in-waves": "2", "tuned-rolled-back": "2-crash",
 	} {
 		e.CLI("propagate", "-f", "-").Input(agentManifest(e, name, version)).OK()
 	}
 	e.Controller.Restart()
 	e.EditPropagation("held", func(p *v1alpha1.Propagation) { p.Spec.Placement.Exclude = []string{prod.Name} })
 
-	waitRunning(e, "updated", "2", e.Members...)
-	e.WaitReady("updated")
-	waitRunning(e, "undone", "2", e.Members...)
-	e.WaitReady("undone")
+	for _, name := range []string{"updated", "undone", "orphaned", "tuned-in-waves"} {
+		waitRunning(e, name, "2", e.Members...)
+		e.WaitReady(name)
+	}
 	e.CLI("rollout", "undo", "undone").OK()
 	waitRunning(e, "undone", "1", e.Members...)
 	e.WaitPhase("soaking", v1alpha1.PhaseSoaking)
 	e.WaitPhase("waiting", v1alpha1.PhaseAwaitingApproval)
-	e.WaitPhase("rolled-back", v1alpha1.PhaseRolledBack)
-	waitRunning(e, "rolled-back", "1", canary)
+	for _, name := range []string{"rolled-back", "tuned-rolled-back"} {
+		e.WaitPhase(name, v1alpha1.PhaseRolledBack)
+		waitRunning(e, name, "1", canary)
+	}
 	e.WaitPhase("halted", v1alpha1.PhaseHalted)
 	e.WaitCluster("held", prod.Name, "", v1alpha1.ReasonRemovalHeld)
 	e.WaitWarm("models", v1alpha1.ReasonReady)

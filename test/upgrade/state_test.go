@@ -60,6 +60,10 @@ func readState(e *harness.Env) state {
 			delete(object.Object, "status")
 			// A repair writes the Propagation's present sequence, which is compared with its status.
 			unstructured.RemoveNestedField(object.Object, "metadata", "annotations", v1alpha1.AnnotationSequence)
+			if resource == revisions {
+				// The working tree removes these, which waitDisowned checks.
+				object.SetOwnerReferences(nil)
+			}
 			add(fmt.Sprintf("%s %s in %s", object.GetKind(), object.GetName(), c.Name), object.Object)
 		}
 	}
@@ -79,9 +83,10 @@ func readState(e *harness.Env) state {
 	return s
 }
 
-// decisions is a status without its prose, and without what follows from an edit of the spec.
+// decisions is a status without its prose, without what follows from an edit
+// of the spec, and without the fields that the release does not have.
 func decisions(status v1alpha1.PropagationStatus) v1alpha1.PropagationStatus {
-	status.ObservedGeneration = 0
+	status.ObservedGeneration, status.Grants = 0, nil
 	for i, c := range status.Conditions {
 		status.Conditions[i] = metav1.Condition{Type: c.Type, Status: c.Status, Reason: c.Reason}
 	}
@@ -89,7 +94,7 @@ func decisions(status v1alpha1.PropagationStatus) v1alpha1.PropagationStatus {
 		status.Clusters[i].Message = ""
 	}
 	if status.Rollout != nil {
-		status.Rollout.Message = ""
+		status.Rollout.Message, status.Rollout.UnprovenRevisions = "", nil
 	}
 	return status
 }

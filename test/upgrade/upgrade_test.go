@@ -53,6 +53,7 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 	t.Log("it reconciles every object, and changes nothing")
 	reconcileOnTheHost(e)
 	e.NoWritesSince(upgraded, quiet, e.Members...)
+	waitDisowned(e)
 	drifted := reconcileInTheMembers(e)
 	e.Eventually("all is as the release left it", func() error { return before.differences(readState(e)) })
 	e.Consistently("all is as the release left it", quiet, func() error { return before.differences(readState(e)) })
@@ -62,6 +63,12 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 
 	t.Log("its commands act on what the release stored")
 	steer(e)
+
+	t.Log("a failure returns to a revision of the release, and the members keep what they have tuned")
+	rollBackToTheRelease(e)
+
+	t.Log("a Propagation with revisions of the release can be orphaned")
+	orphan(e)
 }
 
 // waitAtRest returns the state once it has stopped changing.
