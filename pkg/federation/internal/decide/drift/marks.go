@@ -40,6 +40,8 @@ type Record struct {
 	// Labels and Annotations are the keys that were sent; all others are the member's.
 	Labels      []string `json:"labels,omitempty"`
 	Annotations []string `json:"annotations,omitempty"`
+	// Stamps holds, by path, the stamps of reloaders that were in what was sent.
+	Stamps map[string]string `json:"stamps,omitempty"`
 
 	CopyRecord
 	DependencyRecord
@@ -62,8 +64,18 @@ type CopyRecord struct {
 	// Taken holds, by path, what the member had in ignored fields when a revision stopped ignoring them.
 	// A field that it did not have is null.
 	Taken map[string]json.RawMessage `json:"taken,omitempty"`
+	// Undone is set if a repair may have cut a restart short.
+	Undone *Undone `json:"undone,omitempty"`
 	// Prewarm is true of the DaemonSet that pulls a revision's images.
 	Prewarm bool `json:"prewarm,omitempty"`
+}
+
+// Undone describes an addition to the pod template that a repair took out.
+type Undone struct {
+	// Name is that of the annotation or variable.
+	Name string `json:"name"`
+	// RestartedAt is the stamp of `kubectl rollout restart` that the copy had then. Another means a later restart.
+	RestartedAt string `json:"restartedAt,omitempty"`
 }
 
 // Excused lists the nodes that were NotReady when the cluster left a good revision.

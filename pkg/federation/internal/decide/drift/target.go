@@ -13,6 +13,7 @@
 package drift
 
 import (
+	"cmp"
 	"maps"
 	"reflect"
 	"slices"
@@ -35,7 +36,9 @@ type Target struct {
 	// kept are the fields that belong to the member once the object exists.
 	kept                []fieldpath.Path
 	labels, annotations []string
-	digest              string
+	// stamps are the stamps of reloaders in fields, by path.
+	stamps map[string]string
+	digest string
 	// hashed is the latest view of a member's object. The next is mostly made of the very same maps, which compare at once.
 	hashed atomic.Pointer[hashedView]
 }
@@ -59,6 +62,7 @@ func (t *Target) digestOf(view fieldpath.Tree) string {
 // NewTarget takes a rendered object, and the fields that are left to the member.
 func NewTarget(fields fieldpath.Tree, kept []fieldpath.Path) *Target {
 	t := &Target{fields: fields, kept: kept, labels: keysAt(fields, labelsPath), annotations: keysAt(fields, annotationsPath)}
+	t.stamps = stampValues(fields)
 	t.digest = digest.Of(t.view(fields, nil))
 	return t
 }
@@ -81,6 +85,10 @@ func Content(object fieldpath.Tree) fieldpath.Tree {
 
 // view returns the part of an object that the target has a say in.
 func (t *Target) view(object fieldpath.Tree, volatile []string) fieldpath.Tree {
+	return t.viewWithReloads(t.withoutReloads(object), volatile)
+}
+
+func (t *Target) viewWithReloads(object fieldpath.Tree, volatile []string) fieldpath.Tree {
 	view := Content(object)
 	for field, keys := range map[string][]string{"labels": t.labels, "annotations": t.annotations} {
 		for _, key := range keys {
@@ -117,10 +125,14 @@ func (t *Target) Compare(live fieldpath.Tree, record Record) State {
 	if record.Rendered != t.digest {
 		return Outdated
 	}
-	if got := t.digestOf(t.view(live, record.Volatile)); got != record.Accepted && (record.Accepted != "" || got != t.digest) {
-		return Drifted
+	if t.digestOf(t.view(live, record.Volatile)) == cmp.Or(record.Accepted, t.digest) {
+		return Current
 	}
-	return Current
+	// In an older record, Accepted covers the stamp that a reloader's webhook added to the write.
+	if record.Accepted != "" && digest.Of(t.viewWithReloads(live, record.Volatile)) == record.Accepted {
+		return Current
+	}
+	return Drifted
 }
 
 // Request returns what to send, and the record that goes with it. live is nil for a create.
@@ -134,6 +146,7 @@ func (t *Target) Request(live fieldpath.Tree, record Record) (fieldpath.Tree, Re
 		record.Accepted, record.Dropped = "", nil
 	}
 	record.Rendered, record.Labels, record.Annotations = t.digest, t.labels, t.annotations
+	record.Stamps = t.stamps
 	return body, record
 }
 
@@ -155,7 +168,7 @@ func (t *Target) merge(live fieldpath.Tree, record Record) fieldpath.Tree {
 	for _, path := range t.kept {
 		body = path.Carry(live, body)
 	}
-	return body
+	return t.keepReloads(live, body, record)
 }
 
 // Accept returns the record that describes the member's reply to a Request.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/internal/phrase"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
@@ -14,6 +15,12 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
+)
+
+const (
+	reasonRestartUndone = "RestartUndone"
+	// maxUndoneName bounds what a member can put into a record and a status message.
+	maxUndoneName = 100
 )
 
 var (
@@ -110,6 +117,11 @@ func (p *builder) writeCopy(ref dependency.Ref, liveFields fieldpath.Tree, targe
 	if live != nil {
 		state = target.Compare(liveFields, marks.Record)
 	}
+	if state == drift.Outdated || restart {
+		marks.Record.Undone = nil
+	} else {
+		marks.Record.Undone = p.noteUndone(state, liveFields, target, marks.Record)
+	}
 	switch {
 	case state != drift.Current || restart:
 		marks.Sequence = p.Sequence
@@ -124,6 +136,23 @@ func (p *builder) writeCopy(ref dependency.Ref, liveFields fieldpath.Tree, targe
 		step.Repair = live.Labels[v1alpha1.LabelManaged] != "true"
 		p.plan.Steps = append(p.plan.Steps, step)
 	}
+}
+
+// noteUndone reports a restart that this or an earlier repair may have cut short, and returns what to record of it.
+func (p *builder) noteUndone(
+	state drift.State, live fieldpath.Tree, target *drift.Target, record drift.Record,
+) *drift.Undone {
+	undone, restartedAt := record.Undone, fieldpath.Value[string](live, restartedAtPath)
+	if state == drift.Drifted {
+		if name := target.SoleAddition(live, record); name != "" {
+			undone = &drift.Undone{Name: phrase.Line(name, maxUndoneName), RestartedAt: restartedAt}
+		}
+	}
+	if undone != nil && undone.RestartedAt == restartedAt {
+		p.note(reasonRestartUndone, "%s was added to the pod template and has been taken out; if that was to restart "+
+			"the pods, some may not have: run `kubectl rollout restart` there, and list it in ignoreFields", undone.Name)
+	}
+	return undone
 }
 
 // ownMarks returns the copy's marks, or those that it starts with.
