@@ -86,7 +86,7 @@ func TestParseSelectorSelectsAsKubectlDoes(t *testing.T) {
 		text := strings.Join(rapid.SliceOfN(rapid.SampledFrom(terms), 1, 4).Draw(t, "terms"), ",")
 		keys, values := rapid.SampledFrom([]string{"a", "b"}), rapid.SampledFrom([]string{"x", "y", ""})
 		set := labels.Set(rapid.MapOfN(keys, values, 0, 2).Draw(t, "labels"))
-		ours := must(metav1.LabelSelectorAsSelector(must(parseSelector(text))))
+		ours := must(metav1.LabelSelectorAsSelector(must(ParseSelector(text))))
 		if got, want := ours.Matches(set), must(labels.Parse(text)).Matches(set); got != want {
 			t.Fatalf("got %t, want %t", got, want)
 		}

@@ -43,7 +43,10 @@ func (p *Placement) Apply(placement *v1alpha1.Placement) error {
 	if p.all {
 		placement.ClusterSelector = &metav1.LabelSelector{}
 	} else if p.given("cluster-selector") {
-		selector, err := parseSelector(p.selector)
+		selector, err := ParseSelector(p.selector)
+		if errors.Is(err, errEmptySelector) {
+			err = fmt.Errorf("%w; use --all-clusters for every cluster", err)
+		}
 		if err != nil {
 			return fmt.Errorf("--cluster-selector: %w", err)
 		}
@@ -52,15 +55,17 @@ func (p *Placement) Apply(placement *v1alpha1.Placement) error {
 	return nil
 }
 
-// parseSelector takes what kubectl's -l takes. metav1.ParseToLabelSelector
+var errEmptySelector = errors.New("it is empty")
+
+// ParseSelector takes what kubectl's -l takes. metav1.ParseToLabelSelector
 // refuses != and keeps only the last of two values for one key.
-func parseSelector(text string) (*metav1.LabelSelector, error) {
+func ParseSelector(text string) (*metav1.LabelSelector, error) {
 	requirements, err := labels.ParseToRequirements(text)
 	if err != nil {
 		return nil, err
 	}
 	if len(requirements) == 0 {
-		return nil, errors.New("it is empty; use --all-clusters for every cluster")
+		return nil, errEmptySelector
 	}
 	selector := &metav1.LabelSelector{MatchLabels: map[string]string{}}
 	for _, requirement := range requirements {
@@ -81,7 +86,7 @@ func parseSelector(text string) (*metav1.LabelSelector, error) {
 		case selection.DoesNotExist:
 			expression.Operator = metav1.LabelSelectorOpDoesNotExist
 		default:
-			return nil, fmt.Errorf("%s compares numbers, which a placement cannot", requirement.String())
+			return nil, fmt.Errorf("%s compares numbers, which a cluster selector cannot", requirement.String())
 		}
 		selector.MatchExpressions = append(selector.MatchExpressions, expression)
 	}

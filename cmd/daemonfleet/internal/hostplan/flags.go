@@ -26,6 +26,7 @@ type Request struct {
 
 	source          manifest.Source
 	placement       cli.Placement
+	canary          canary
 	exclude         []string
 	adopt           bool
 	targetNamespace string
@@ -48,13 +49,17 @@ func (r *Request) AddFlags(cmd *cobra.Command, env *cli.Env) {
 	flags.StringVar(&r.targetNamespace, "target-namespace", "", "`namespace` of the copies, if not that of the base")
 	flags.StringVar(&r.secrets, "secrets", "", "`policy` for copying the Secrets that pods use: PullSecrets (the default), All or None")
 	flags.StringSliceVar(&r.include, "include", nil, "also apply and propagate this `Kind/name` from the files; repeatable")
+	r.canary.addFlags(cmd)
 	cli.CompleteFlag(cmd, "exclude", env.CompleteClusters)
 	cli.CompleteFlag(cmd, "secrets", cobra.FixedCompletions(secretPolicies, cobra.ShellCompDirectiveNoFileComp))
 	cli.CompleteFlag(cmd, "filename", cobra.FixedCompletions([]string{"yaml", "yml", "json"}, cobra.ShellCompDirectiveFilterFileExt))
 }
 
-// Args takes the optional name from a command's arguments.
+// Args takes the optional name from a command's arguments, and refuses a bad --canary before any request.
 func (r *Request) Args(cmd *cobra.Command, args []string) error {
+	if _, err := r.canary.parse(); err != nil {
+		return err
+	}
 	if len(args) == 0 && r.HasFiles() {
 		return nil
 	}
@@ -77,6 +82,9 @@ func (r *Request) edit(spec *v1alpha1.PropagationSpec, includes []v1alpha1.Inclu
 		return errors.New("--clusters has an empty name")
 	}
 	if err := r.placement.Apply(&spec.Placement); err != nil {
+		return err
+	}
+	if err := r.canary.apply(spec); err != nil {
 		return err
 	}
 	if r.given("exclude") {

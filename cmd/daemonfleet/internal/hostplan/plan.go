@@ -73,6 +73,9 @@ func Build(ctx context.Context, env *cli.Env, host *kube.Client, request *Reques
 	if len(p.failures) > 0 {
 		return nil, errors.Join(p.failures...)
 	}
+	if err := p.noteCanary(ctx, env.RegistryNamespace()); err != nil {
+		return nil, err
+	}
 	slices.SortStableFunc(p.Steps, func(a, b *Step) int { return a.rank() - b.rank() })
 	return &p.Plan, nil
 }

@@ -3,6 +3,7 @@ package hostplan
 import (
 	"context"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -85,17 +86,44 @@ func editSpec(fields map[string]any, change func(*v1alpha1.PropagationSpec) erro
 	if err != nil {
 		return false, err
 	}
-	for name := range before {
-		if after[name] == nil {
-			delete(mappingAt(fields, []string{"spec"}), name)
-		}
+	if reflect.DeepEqual(before, after) {
+		return false, nil
 	}
-	for name, value := range after {
-		if !reflect.DeepEqual(before[name], value) {
-			set(fields, []string{"spec", name}, value)
+	fields["spec"] = withEdits(fields["spec"], before, after)
+	return true, nil
+}
+
+// withEdits returns written with the edits that lead from before to after. before is written as this program reads it.
+func withEdits(written, before, after any) any {
+	switch after := after.(type) {
+	case map[string]any:
+		old, _ := before.(map[string]any)
+		fields, _ := written.(map[string]any)
+		edited := map[string]any{}
+		maps.Copy(edited, fields)
+		for name := range old {
+			if after[name] == nil {
+				delete(edited, name)
+			}
 		}
+		for name, value := range after {
+			if !reflect.DeepEqual(old[name], value) {
+				edited[name] = withEdits(fields[name], old[name], value)
+			}
+		}
+		return edited
+	case []any:
+		old, _ := before.([]any)
+		items, _ := written.([]any)
+		edited := slices.Clone(after)
+		for i, item := range after {
+			if j := slices.IndexFunc(old, func(o any) bool { return reflect.DeepEqual(o, item) }); j >= 0 {
+				edited[i] = items[j]
+			}
+		}
+		return edited
 	}
-	return !reflect.DeepEqual(before, after), nil
+	return after
 }
 
 func (p *planner) flaggedIncludes(baseNamespace string) ([]v1alpha1.Include, error) {

@@ -43,12 +43,19 @@ A new DaemonSet is only a template and runs no pod on the host, unless you pass 
 until the host has accepted every object in a dry run. The files may hold %d MiB in all, nested up to %d levels.
 
 A new Propagation needs --cluster-selector, --clusters or --all-clusters, unless it is in the files. In one that
-exists, only what you pass changes.`, manifest.MaxBytes>>20, textfile.MaxDepth),
+exists, only what you pass changes.
+
+--canary writes the safe rollout: a first wave of those clusters with a soak, and onFailure: Rollback. Other waves
+are kept, and follow it. A wave that is named canary, or else has that selector, is moved to the front and reused.`,
+			manifest.MaxBytes>>20, textfile.MaxDepth),
 		Example: `  # Run a published agent on every cluster
   daemonfleet propagate -f kube-flannel.yml --all-clusters --wait
 
   # Take over a chart that the production clusters already run
   helm template agent ./chart -n logging | daemonfleet propagate -f - -n logging --cluster-selector env=prod --adopt
+
+  # Try every later change on the canary clusters for half an hour first
+  daemonfleet propagate -f kube-flannel.yml --all-clusters --canary env=canary --soak 30m
 
   # Propagate a DaemonSet that is on the host
   daemonfleet propagate fluent-bit -n logging --clusters eu-1,us-2`,
