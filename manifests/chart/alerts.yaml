@@ -34,8 +34,29 @@ groups:
     for: 1m
     labels: {severity: warning}
     annotations:
-      summary: The rollout of {{ $labels.namespace }}/{{ $labels.name }} is {{ $labels.phase }}.
+      summary: The rollout of {{ $labels.namespace }}/{{ $labels.name }} has halted, or a rollback has withdrawn it.
       description: The fleet does not run what the base says. `daemonfleet rollout status NAME` gives the cause.
+  - alert: DaemonFleetRollbackStuck
+    expr: max by (namespace, name) (daemonfleet_rollout_phase{phase="RollingBack"}) == 1
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: Some clusters still have the withdrawn revision of {{ $labels.namespace }}/{{ $labels.name }}.
+      description: They may be paused or unreachable. `daemonfleet status NAME` names them and gives the reason.
+  - alert: DaemonFleetCoverageLossHeld
+    expr: max by (namespace, name) (daemonfleet_propagation_ready_reason{reason="CoverageLossHeld"}) == 1
+    for: 1m
+    labels: {severity: warning}
+    annotations:
+      summary: A change to {{ $labels.namespace }}/{{ $labels.name }} is held, since nodes would lose their pod.
+      description: Take the change back, or if it is intended run `daemonfleet rollout approve NAME --removals`.
+  - alert: DaemonFleetNodesNotCounted
+    expr: max by (namespace, name) (daemonfleet_propagation_ready_reason{reason="CountingNodes"}) == 1
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: A change to {{ $labels.namespace }}/{{ $labels.name }} waits for a cluster to count its nodes.
+      description: Run `daemonfleet status NAME` for the cluster and the cause.
   - alert: DaemonFleetCopiesFailed
     expr: max by (namespace, name) (daemonfleet_propagation_clusters{state="Failed"}) > 0
     for: 10m
@@ -49,7 +70,8 @@ groups:
     labels: {severity: info}
     annotations:
       summary: '{{ $labels.namespace }}/{{ $labels.name }} has not been Ready for 12 hours.'
-      description: It may be waiting for an approval, or be paused or suspended. Run `daemonfleet status NAME`.
+      description: It may wait for an approval, a stand-in or clusters that catch up, or be paused or suspended.
+        Run `daemonfleet status NAME`.
   - alert: DaemonFleetRemovalHeld
     expr: max by (namespace, name) (daemonfleet_held_removals) > 0
     for: 1m

@@ -24,6 +24,9 @@ type frame struct {
 	notes []string
 	// At most one of success and failure is set, and ends the wait.
 	success, failure string
+	// rollback names the revision that a failure has withdrawn, and returning is true until every cluster is back.
+	rollback  string
+	returning bool
 }
 
 type wave struct {
@@ -37,6 +40,10 @@ func waiting(name, what string) frame { return frame{headline: name + ": waiting
 // requestPending is true until the status answers the annotations, which do not change the generation.
 func requestPending(p *v1alpha1.Propagation) bool {
 	if held := p.Status.Removals; held != nil && held.HoldID != "" && held.HoldID == p.Annotations[v1alpha1.AnnotationApprovedRemovals] {
+		return true
+	}
+	loss := p.Status.CoverageLoss
+	if loss != nil && loss.HoldID == p.Annotations[v1alpha1.AnnotationApprovedCoverageLoss] {
 		return true
 	}
 	var request v1alpha1.RolloutRequest
@@ -72,10 +79,17 @@ func describe(p *v1alpha1.Propagation) frame {
 			phrase.Count(sum.ReadyNodes, "node"), phrase.Count(sum.Ready, "cluster"))
 	case rollout.Phase == v1alpha1.PhaseHalted:
 		f.failure = fmt.Sprintf("the rollout of %s has halted: %s", name, rollout.Message)
-	case rollout.Phase == v1alpha1.PhaseRollingBack, rollout.Phase == v1alpha1.PhaseRolledBack:
+	case rollout.Phase == v1alpha1.PhaseRollingBack:
+		f.failure = fmt.Sprintf("the rollout of %s is being rolled back: %s", name, rollout.Message)
+		f.rollback, f.returning = status.Revision, true
+	case rollout.Phase == v1alpha1.PhaseRolledBack:
 		f.failure = fmt.Sprintf("the rollout of %s is rolled back: %s", name, rollout.Message)
+		f.rollback = status.Revision
 	case rollout.Phase == v1alpha1.PhaseAwaitingApproval || rollout.Phase == v1alpha1.PhasePaused:
 		f.notes = append(f.notes, rollout.Message)
+		if ready != nil && ready.Reason == v1alpha1.ReasonCoverageLossHeld {
+			f.notes = append(f.notes, ready.Message)
+		}
 	case meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionStalled):
 		f.failure = fmt.Sprintf("%s is stalled (%s): %s", name, stalled.Reason, stalled.Message)
 	case ready != nil && ready.Reason != v1alpha1.ReasonProgressing:

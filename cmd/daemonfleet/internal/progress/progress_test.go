@@ -1,6 +1,7 @@
 package progress
 
 import (
+	"cmp"
 	"strings"
 	"testing"
 	"time"
@@ -92,5 +93,35 @@ func TestATerminalIsRedrawnWithinItsSize(t *testing.T) {
 ` + "\x1b[4A\r\x1b[Jns/a: revi\n  canary  \n"
 	if out.String() != want {
 		t.Errorf("got  %q\nwant %q", out.String(), want)
+	}
+}
+
+func TestHoldsAndReturns(t *testing.T) {
+	notReady := func(reason string) string {
+		return `conditions: [{type: Ready, status: "False", reason: ` + reason + `, message: why}`
+	}
+	held := notReady("CoverageLossHeld") + `, {type: Stalled, status: "True", reason: CoverageLossHeld, message: why}]`
+	for status, want := range map[string]string{
+		`rollout: {phase: RollingBack, message: why}`:            "the rollout of ns/a is being rolled back: why",
+		held + `, rollout: {phase: Progressing}`:                 "ns/a is stalled (CoverageLossHeld): why",
+		held + `, rollout: {phase: Paused, message: paused}`:     "waits: paused, why",
+		notReady("StandIn") + `], rollout: {phase: Soaking}`:     "waits: why",
+		notReady("CountingNodes") + `]`:                          "waits: why",
+		notReady("CatchingUp") + `], rollout: {phase: Complete}`: "waits: why",
+	} {
+		f := describe(propagation(t, status))
+		if got := cmp.Or(f.success, f.failure, "waits: "+strings.Join(f.notes, ", ")); got != want {
+			t.Errorf("%s: got %q", status, got)
+		}
+	}
+}
+
+func TestAnUnansweredApprovalOfALossMakesTheStatusStale(t *testing.T) {
+	p := propagation(t, `coverageLoss: {holdID: new}`)
+	for approved, want := range map[string]bool{"old": false, "new": true} {
+		p.Annotations = map[string]string{v1alpha1.AnnotationApprovedCoverageLoss: approved}
+		if requestPending(p) != want {
+			t.Errorf("with the approval %s, pending is %t", approved, !want)
+		}
 	}
 }

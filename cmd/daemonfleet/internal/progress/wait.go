@@ -24,6 +24,8 @@ const (
 	minFrameInterval = 200 * time.Millisecond
 	// idleCheck notices a change to the base that the controller has not answered.
 	idleCheck = 2 * time.Second
+	// returnPatience is how long a rollback is followed, so that one which nothing holds up is reported as done.
+	returnPatience = 5 * time.Second
 )
 
 // Wait shows a Propagation's progress on env.Err until it is Ready, which it
@@ -57,9 +59,13 @@ func Wait(ctx context.Context, env *cli.Env, client *kube.Client, key types.Name
 
 	screen := newScreen(env.Err)
 	shown := waiting(key.String(), "an answer from the host")
+	var giveUp time.Time
 	for {
 		next, err := readFrame(ctx, client, watch, key)
 		switch {
+		case shown.returning && (ctx.Err() != nil || next.rollback != shown.rollback):
+			// The rollout has failed, whatever has happened since.
+			return errors.New(shown.failure)
 		case ctx.Err() != nil:
 			return fmt.Errorf("%w: %s", context.Cause(ctx), shown.headline)
 		case err != nil:
@@ -67,7 +73,10 @@ func Wait(ctx context.Context, env *cli.Env, client *kube.Client, key types.Name
 		}
 		shown = next
 		screen.show(shown)
-		if shown.failure != "" {
+		if shown.returning && giveUp.IsZero() {
+			giveUp = time.Now().Add(returnPatience)
+		}
+		if shown.failure != "" && (!shown.returning || time.Now().After(giveUp)) {
 			return errors.New(shown.failure)
 		}
 		if shown.success != "" {

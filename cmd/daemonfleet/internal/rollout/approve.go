@@ -21,7 +21,7 @@ func newApprove(env *cli.Env) *cobra.Command {
 		Use:   "approve NAME",
 		Short: "Approve a wave, or removals that the brake holds",
 		Long: `Approve the wave that is waiting, or with --wave a later one in advance. An approval covers one wave of one
-revision, so a newer revision needs its own.
+revision and ends with that rollout, so a newer revision needs its own.
 
 With --removals, delete the copies that the brake holds, and let through a change that is held because nodes would
 lose their pod. That covers exactly the clusters and counts it prints.`,
@@ -50,9 +50,18 @@ func (t *target) approveWave(ctx context.Context, wave string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", t.key, err)
 	}
-	approvals := withApproval(t.Annotations[v1alpha1.AnnotationApprovedWaves], t.Status.Revision, wave)
-	if err := t.annotate(ctx, v1alpha1.AnnotationApprovedWaves, approvals); err != nil {
+	stored, err := t.consent(ctx, v1alpha1.AnnotationApprovedWaves, func() string {
+		if t.Status.Rollout.Phase == v1alpha1.PhaseComplete {
+			return ""
+		}
+		return withApproval(t.Annotations[v1alpha1.AnnotationApprovedWaves], t.Status.Revision, wave)
+	})
+	if err != nil {
 		return err
+	}
+	if !stored {
+		t.env.Printf("%s: revision %s has completed, so there is nothing to approve", t.key, t.Status.Revision)
+		return nil
 	}
 	t.env.Printf("%s: wave %s of revision %s approved", t.key, wave, t.Status.Revision)
 	t.noteHolds()
@@ -105,7 +114,8 @@ func newPromote(env *cli.Env) *cobra.Command {
 		Use:   "promote NAME",
 		Short: "Take an urgent revision past soaks and approvals",
 		Long: `Take the newest revision past every soak and approval. The waves keep their order and limits, and a failure
-still stops the rollout. The next revision is not affected.`,
+still stops the rollout. The promotion ends with the rollout, also if the same content comes again. Once a revision
+has completed, it can be promoted only while clusters are catching up with it.`,
 		Example: `  kubectl set image daemonset/cilium -n kube-system cilium-agent=quay.io/cilium/cilium:v1.18.3
   daemonfleet rollout promote cilium -n kube-system`,
 	}, func(ctx context.Context, t *target) error {
@@ -115,8 +125,13 @@ still stops the rollout. The next revision is not affected.`,
 		if t.stopped() {
 			return fmt.Errorf("revision %s of %s is %s; apply a fix, or first run: %s", t.Status.Revision, t.key, t.Status.Rollout.Phase, t.hint("retry"))
 		}
-		if err := t.annotate(ctx, v1alpha1.AnnotationPromoted, t.Status.Revision); err != nil {
+		stored, err := t.promote(ctx)
+		if err != nil {
 			return err
+		}
+		if !stored {
+			env.Printf("%s: revision %s has completed, so there is nothing to promote", t.key, t.Status.Revision)
+			return nil
 		}
 		env.Printf("%s: revision %s promoted", t.key, t.Status.Revision)
 		t.noteHolds()
@@ -124,4 +139,13 @@ still stops the rollout. The next revision is not affected.`,
 	})
 	cmd.Flags().StringVar(&revision, "revision", "", revisionUsage)
 	return withTimeout(cmd, answerTimeout)
+}
+
+func (t *target) promote(ctx context.Context) (stored bool, err error) {
+	return t.consent(ctx, v1alpha1.AnnotationPromoted, func() string {
+		if !promotable(&t.Status) {
+			return ""
+		}
+		return t.Status.Revision
+	})
 }

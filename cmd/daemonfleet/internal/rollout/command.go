@@ -72,6 +72,8 @@ func newStatus(env *cli.Env) *cobra.Command {
 		Short: "Follow a rollout until it is ready or has stopped",
 		Long: `Follow a rollout wave by wave. It exits with 0 once the newest revision runs in every placed cluster, and with 1
 if the rollout halts, is rolled back or stalls, or the timeout passes. It waits through soaks, pauses and approvals.
+A change that is held because nodes would lose their pod has stalled. A rollback is followed for a few seconds, and
+the clusters that are not back by then are named.
 
 It never reports on a status from before the latest change, so it can follow kubectl apply or helm upgrade at once.`,
 		Example: `  helm upgrade fluent-bit fluent/fluent-bit -n logging

@@ -3,6 +3,7 @@ package rollout
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,8 +29,10 @@ type historyEntry struct {
 func newHistory(env *cli.Env) *cobra.Command {
 	var output cli.Output
 	cmd := onPropagation(env, &cobra.Command{
-		Use:     "history NAME",
-		Short:   "List the revisions that the host keeps",
+		Use:   "history NAME",
+		Short: "List the revisions that the host keeps",
+		Long: `List the revisions that the host keeps, oldest first. One that is marked as unproven did not complete
+its last rollout, and an undo does not go to it. One that is marked as adopted is what a cluster was found to run.`,
 		Example: "  daemonfleet rollout history fluent-bit -n logging",
 	}, func(ctx context.Context, t *target) error {
 		revisions, err := federation.History(ctx, t.client, t.Propagation)
@@ -77,6 +80,9 @@ func historyEntries(status *v1alpha1.PropagationStatus, revisions []federation.R
 		}
 		if status.Rollout != nil && r.Name == status.Rollout.PreviousGoodRevision {
 			e.Notes = append(e.Notes, "previous good")
+		}
+		if status.Rollout != nil && slices.Contains(status.Rollout.UnprovenRevisions, r.Name) {
+			e.Notes = append(e.Notes, "unproven")
 		}
 		entries[i] = e
 	}

@@ -78,11 +78,20 @@ func (t *target) readiness() string {
 // annotate sets an annotation, or removes it if value is empty. It names the UID
 // and not the version, which every status write changes.
 func (t *target) annotate(ctx context.Context, key, value string) error {
+	return t.annotateVersion(ctx, "", key, value)
+}
+
+// annotateVersion is annotate that fails with a conflict if version is given and is not the present one.
+func (t *target) annotateVersion(ctx context.Context, version, key, value string) error {
 	annotations := map[string]*string{key: &value}
 	if value == "" {
 		annotations[key] = nil
 	}
-	patch := map[string]any{"metadata": map[string]any{"uid": t.UID, "annotations": annotations}}
+	metadata := map[string]any{"uid": t.UID, "annotations": annotations}
+	if version != "" {
+		metadata["resourceVersion"] = version
+	}
+	patch := map[string]any{"metadata": metadata}
 	if _, err := kube.Merge(ctx, t.client, kube.Propagations, t.Propagation, patch, kube.WriteOptions{}); err != nil {
 		return fmt.Errorf("annotating Propagation %s: %w", t.key, err)
 	}
@@ -93,7 +102,7 @@ func (t *target) paused() bool { return t.Annotations[v1alpha1.AnnotationRollout
 
 func (t *target) stopped() bool {
 	phase := t.Status.Rollout.Phase
-	return phase == v1alpha1.PhaseHalted || phase == v1alpha1.PhaseRollingBack || phase == v1alpha1.PhaseRolledBack
+	return phase == v1alpha1.PhaseHalted || withdrawn(phase)
 }
 
 // noteHolds says why a command that succeeded moves nothing yet.

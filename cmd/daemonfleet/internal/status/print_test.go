@@ -61,3 +61,31 @@ ap-1      Unknown   -          0         0         0       Unreachable   timed o
 		}
 	}
 }
+
+func TestOutputOfAnUnfinishedRollback(t *testing.T) {
+	const rollingBack = `
+propagations:
+- metadata: {namespace: logging, name: agent}
+  status:
+    conditions: [{type: Ready, status: "False", reason: RollingBack, message: "not back yet: ap-1"}]
+    rollout: {phase: RollingBack}
+    clusters:
+    - {name: ap-1, state: Pending, revision: b2, reason: RollingBack, message: returning to revision a1}
+    - {name: eu-1, state: Ready, revision: a1, reason: RolledBack}
+`
+	const want = `logging/agent: RollingBack: not back yet: ap-1
+
+CLUSTER   STATE     REVISION   DESIRED   UPDATED   READY   REASON        MESSAGE
+eu-1      Ready     a1         0         0         0       RolledBack
+ap-1      Pending   b2         0         0         0       RollingBack   returning to revision a1
+`
+	var snapshot observe.Snapshot
+	if err := yaml.Unmarshal([]byte(rollingBack), &snapshot); err != nil {
+		t.Fatal(err)
+	}
+	var out bytes.Buffer
+	c := command{scope: observe.Scope{Name: "agent"}}
+	if err := c.render(&out, snapshot); err != nil || out.String() != want {
+		t.Errorf("got %v\n%s\nwant\n%s", err, &out, want)
+	}
+}

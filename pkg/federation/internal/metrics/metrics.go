@@ -57,13 +57,17 @@ func perPropagation(name, help string, more ...string) *prometheus.Desc {
 var (
 	ready  = perPropagation("daemonfleet_propagation_ready", "1 if the Propagation is Ready, else 0.")
 	states = perPropagation("daemonfleet_propagation_clusters", "Clusters in the Propagation's status, by state.", "state")
-	phase  = perPropagation("daemonfleet_rollout_phase", "1 for the phase that the Propagation's rollout is in.", "phase")
+	phase  = perPropagation("daemonfleet_rollout_phase",
+		"1 for the phase that the Propagation's rollout is in. During RollingBack, RolledBack is 1 as well.", "phase")
+	reason = perPropagation("daemonfleet_propagation_ready_reason",
+		"1 for the reason of the Ready condition, such as StandIn, CountingNodes, CoverageLossHeld or CatchingUp.",
+		"reason")
 	held   = perPropagation("daemonfleet_held_removals", "Copies whose deletion the brake holds.")
 	paused = perPropagation("daemonfleet_paused_copies", "Copies that are paused, by themselves or with their cluster.")
 	depth  = prometheus.NewDesc("daemonfleet_queue_depth",
 		"Keys that wait or run: on the host side (queue planner), and in all members together (queue members).",
 		[]string{"queue"}, nil)
-	allDescs = []*prometheus.Desc{ready, states, phase, held, paused, depth}
+	allDescs = []*prometheus.Desc{ready, reason, states, phase, held, paused, depth}
 )
 
 type gauges struct{ source Source }
@@ -102,8 +106,23 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 		for state, n := range byState {
 			gauge(states, n, p.Namespace, p.Name, string(state))
 		}
-		if p.Status.Rollout != nil {
-			gauge(phase, 1, p.Namespace, p.Name, string(p.Status.Rollout.Phase))
+		if condition := meta.FindStatusCondition(p.Status.Conditions, v1alpha1.ConditionReady); condition != nil {
+			gauge(reason, 1, p.Namespace, p.Name, condition.Reason)
+		}
+		for _, name := range phases(p.Status.Rollout) {
+			gauge(phase, 1, p.Namespace, p.Name, string(name))
 		}
 	}
+}
+
+// phases returns the series of a rollout. Alert rules that know only RolledBack
+// must also fire for a rollback that a cluster keeps from finishing.
+func phases(rollout *v1alpha1.RolloutStatus) []v1alpha1.RolloutPhase {
+	switch {
+	case rollout == nil:
+		return nil
+	case rollout.Phase == v1alpha1.PhaseRollingBack:
+		return []v1alpha1.RolloutPhase{v1alpha1.PhaseRollingBack, v1alpha1.PhaseRolledBack}
+	}
+	return []v1alpha1.RolloutPhase{rollout.Phase}
 }

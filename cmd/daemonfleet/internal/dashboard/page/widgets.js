@@ -20,7 +20,10 @@ export function bar(counts) {
 export const tally = counts => h('span.tally', null, states.toReversed().filter(state => counts[state]).map(state =>
   h('span', {title: state}, sign(state), number(counts[state]))));
 
-const phaseStates = {Complete: 'Ready', Progressing: 'Progressing', Soaking: 'Progressing', Halted: 'Failed', RolledBack: 'Failed', NoEvidence: 'Unknown'};
+const phaseStates = {
+  Complete: 'Ready', Progressing: 'Progressing', Soaking: 'Progressing', NoEvidence: 'Unknown',
+  Halted: 'Failed', RollingBack: 'Failed', RolledBack: 'Failed',
+};
 export const phase = name => badge(phaseStates[name] ?? 'Pending', words(name));
 
 export function waves(rollout) {
