@@ -80,7 +80,9 @@ func TestWhichEmptyClusterGetsTheLastGoodRevision(t *testing.T) {
 		"one that has not been seen does not":    {with(inWaves, unobserved), false},
 		"nor does one that is about to catch up": {with(inWaves, phase(v1alpha1.PhaseComplete)), false},
 		"nor does one without a rollout":         {nil, false},
-		"nor does one that something else holds": {with(inWaves, func(s *scene) { s.cluster.waiting = waitingForTurn }), false},
+		"nor does one that something else holds": {
+			with(inWaves, func(s *scene) { s.cluster.waiting = waitingForTurn }), false,
+		},
 		"nor one that has someone else's DaemonSet": {
 			with(inWaves, func(s *scene) { s.seen.Copy = assignment.Foreign }), false,
 		},
@@ -107,9 +109,13 @@ func TestGrantFor(t *testing.T) {
 		move    rollout.Move
 		want    outcome
 	}{
-		"an advance leads to what was granted":      {with(behind, advancing), rollout.Advance, outcome{rev2, rev1, rev1, "", one}},
-		"a move without a grant leads nowhere":      {with(behind), rollout.Advance, outcome{"", rev1, rev1, "", one}},
-		"so does a grant without a move":            {with(behind, advancing), rollout.Stay, outcome{"", rev1, rev1, "", one}},
+		"an advance leads to what was granted": {
+			with(behind, advancing), rollout.Advance, outcome{rev2, rev1, rev1, "", one},
+		},
+		"a move without a grant leads nowhere": {with(behind), rollout.Advance, outcome{"", rev1, rev1, "", one}},
+		"so does a grant without a move": {
+			with(behind, advancing), rollout.Stay, outcome{"", rev1, rev1, "", one},
+		},
 		"a cluster that has arrived keeps its goal": {nil, rollout.Finish, outcome{rev2, rev2, rev1, "", two}},
 		"a return leads to what it ran well": {
 			with(granted(onTrialWith(rev2).Return())), rollout.Revert, outcome{rev1, rev2, rev1, "", two},

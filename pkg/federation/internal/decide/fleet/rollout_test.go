@@ -40,7 +40,9 @@ func TestEvidence(t *testing.T) {
 		"nor is health on a part of the bundle":           {with(onTrial, drifted), rollout.Working, ""},
 		"in a rollout, a verdict outside a trial is none": {with(inWaves), rollout.Working, ""},
 		"without a rollout any verdict counts":            {nil, rollout.Healthy, ""},
-		"so it does once the rollout is complete":         {with(inWaves, complete, granted(settledOn(rev2))), rollout.Healthy, ""},
+		"so it does once the rollout is complete": {
+			with(inWaves, complete, granted(settledOn(rev2))), rollout.Healthy, "",
+		},
 		"but not for a cluster that is catching up": {
 			with(inWaves, complete, granted(settledOn(rev2)), step(v1alpha1.StepStarted, cause.Cause{})), rollout.Working, "",
 		},
@@ -107,13 +109,19 @@ func TestWhatTheRolloutIsToldOfACluster(t *testing.T) {
 		"its grant makes it current": {
 			with(func(s *scene) { s.cluster.state.installed = copyOf(rev1) }), "canReturn current",
 		},
-		"not while it returns":                                 {with(returning), "canReturn"},
-		"a change for others leaves it unchanged":              {with(good(rev2), granted(settledOn(rev2)), elsewhere), "current unchanged"},
+		"not while it returns": {with(returning), "canReturn"},
+		"a change for others leaves it unchanged": {
+			with(good(rev2), granted(settledOn(rev2)), elsewhere), "current unchanged",
+		},
 		"but does not let a revision that failed through":      {with(elsewhere), "canReturn current"},
 		"not even one that the host has forgotten to distrust": {with(granted(settledOn(rev2)), elsewhere), "current"},
 		"its registration is paused":                           {with(paused), "canReturn current paused"},
-		"its copy is paused":                                   {with(func(s *scene) { s.seen.Paused = true }), "canReturn current paused"},
-		"it cannot return to a revision that is gone":          {with(func(s *scene) { s.facts.history = historyOf(rev2) }), "current"},
+		"its copy is paused": {
+			with(func(s *scene) { s.seen.Paused = true }), "canReturn current paused",
+		},
+		"it cannot return to a revision that is gone": {
+			with(func(s *scene) { s.facts.history = historyOf(rev2) }), "current",
+		},
 	} {
 		s := newScene(tc.changes)
 		findWanted(s.facts, s.state.rollout, []*cluster{s.cluster}, findWaits(s.facts.in))

@@ -180,6 +180,7 @@ func TestConvergedReportsTheMarks(t *testing.T) {
 	equal(t, "observation", Converged(s.read()).observed,
 		assignment.Observation{
 			Copy: assignment.Ours, Digest: bundleOf(rev2).Digest, Marked: rev2, Left: rev1, Adopted: rev3,
-			Note: cause.New(v1alpha1.ReasonFieldsDropped, "this cluster dropped spec.a, spec.b"),
+			Unmanaged: "spec.a of DaemonSet ns/agent\nspec.b of DaemonSet ns/agent\n",
+			Note:      cause.New(v1alpha1.ReasonFieldsDropped, "this cluster dropped spec.a, spec.b"),
 		})
 }

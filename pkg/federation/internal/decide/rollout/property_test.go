@@ -25,6 +25,10 @@ type simCluster struct {
 	fresh bool
 	// unobserved is true from a restart until its first report.
 	unobserved bool
+	// labelled is the wave of its labels. It becomes wave unless the cluster has started.
+	labelled int
+	// variant is an edit that it gets beside the one that all get, or "".
+	variant string
 }
 
 type sim struct {
@@ -36,6 +40,9 @@ type sim struct {
 	clusters []*simCluster
 	// state is in memory, and stored is what survives a restart.
 	state, stored State
+	// statusOnly is true if no grants are stored, so that only each cluster's step survives.
+	// No cluster is relabelled then.
+	statusOnly bool
 }
 
 func (s *sim) revision() string { return fmt.Sprint("r", s.newest) }
@@ -43,8 +50,9 @@ func (s *sim) revision() string { return fmt.Sprint("r", s.newest) }
 func (s *sim) snapshot() Input {
 	in := Input{Now: s.now, Revision: s.revision(), Policy: s.policy, Controls: s.controls}
 	for _, c := range s.clusters {
-		seen := Cluster{Name: c.name, Wave: c.wave, Evidence: Working, Current: c.holds == in.Revision}
-		seen.Unchanged = seen.Current && s.state.LastGoodRevision == in.Revision
+		seen := Cluster{Name: c.name, Wave: c.labelled, Evidence: Working, Current: c.holds == in.Revision}
+		seen.Wanted, seen.Change = in.Revision, changeOf("image=new "+c.variant)
+		seen.Unchanged = seen.Current && s.state.LastGoodRevision == in.Revision && !s.state.Clusters[c.name].Begun()
 		switch {
 		case c.down:
 			seen.Evidence = Unreachable
@@ -62,8 +70,17 @@ func (s *sim) snapshot() Input {
 
 // decide makes one decision and checks each write that follows from it.
 func (s *sim) decide() {
+	retried := s.controls.Request.ID != s.state.HandledRequest && s.controls.Request.Revision == s.revision()
+	for _, c := range s.clusters {
+		part := s.state.Clusters[c.name]
+		startsAgain := retried && (s.state.Phase == v1alpha1.PhaseRolledBack || part.Step == v1alpha1.StepFailed)
+		if s.state.Revision != s.revision() || !part.Begun() || startsAgain {
+			c.wave = c.labelled
+		}
+	}
 	d := Decide(s.state, s.snapshot())
-	if s.state = d.State; d.Commit {
+	s.state = d.State
+	if d.Commit {
 		s.stored = d.State
 	}
 	for i, c := range s.clusters {
@@ -95,6 +112,7 @@ func (s *sim) checkWrite(to *simCluster) {
 	if limit, err := intstr.GetScaledValueFromIntOrPercent(spec.MaxConcurrentClusters, size, true); err == nil && inFlight > limit {
 		s.t.Fatalf("writing %s makes %d in flight in wave %s, and the limit is %d", to.name, inFlight, spec.Name, limit)
 	}
+	s.checkTried(to)
 	if s.state.Phase == v1alpha1.PhaseComplete {
 		return
 	}
@@ -103,6 +121,28 @@ func (s *sim) checkWrite(to *simCluster) {
 	}
 	for wave := range to.wave {
 		s.checkPassed(wave, to)
+	}
+}
+
+// checkTried demands that, past the first wave, no cluster gets an edit beside the one that is trying it.
+func (s *sim) checkTried(to *simCluster) {
+	if to.wave == 0 && s.state.Phase != v1alpha1.PhaseComplete {
+		return
+	}
+	var trying *simCluster
+	for _, c := range s.clusters {
+		if c.holds != s.revision() || (to.variant != "" && c.variant != to.variant) {
+			continue
+		}
+		if !c.healthyAt.IsZero() && s.now.Sub(c.healthyAt) >= s.policy.Waves[0].Soak.Duration {
+			return
+		}
+		if c.fresh && s.state.OnTrial(c.name) {
+			trying = c
+		}
+	}
+	if trying != nil {
+		s.t.Fatalf("%s is written while %s has yet to prove the edit %q", to.name, trying.name, to.variant)
 	}
 }
 
@@ -125,7 +165,7 @@ func (s *sim) checkPassed(wave int, to *simCluster) {
 	}
 }
 
-// restart keeps only what status holds.
+// restart keeps only what is stored.
 func (s *sim) restart() {
 	status := v1alpha1.PropagationStatus{Revision: s.stored.Revision, Rollout: &s.stored.RolloutStatus}
 	for _, c := range s.clusters {
@@ -133,6 +173,12 @@ func (s *sim) restart() {
 		c.unobserved = true
 	}
 	s.state = Restore(status)
+	if s.statusOnly {
+		return
+	}
+	for name, part := range s.stored.Clusters {
+		s.state.Clusters[name] = part.Stored()
+	}
 }
 
 func (s *sim) work(c *simCluster) {
@@ -167,8 +213,12 @@ func drawSim(t *rapid.T) *sim {
 		})
 	}
 	for i := range rapid.IntRange(1, 10).Draw(t, "clusters") {
-		s.clusters = append(s.clusters, &simCluster{name: fmt.Sprint("c", i), holds: "r0", wave: rapid.IntRange(0, len(s.policy.Waves)-1).Draw(t, "wave")})
+		s.clusters = append(s.clusters, &simCluster{
+			name: fmt.Sprint("c", i), holds: "r0", labelled: rapid.IntRange(0, len(s.policy.Waves)-1).Draw(t, "wave"),
+			variant: rapid.SampledFrom([]string{"", "", "gpu=on", "arm=on"}).Draw(t, "variant"),
+		})
 	}
+	s.statusOnly = rapid.IntRange(0, 3).Draw(t, "storage") == 0
 	return s
 }
 
@@ -197,6 +247,11 @@ func (s *sim) event() {
 	case 11:
 		if s.state.Phase == v1alpha1.PhaseRolledBack {
 			s.request(v1alpha1.ActionRetry)
+		}
+	case 12:
+		// Only a cluster that has started is relabelled, and only to a later wave, which leaves each wave's past as it was.
+		if !s.statusOnly && c.fresh && s.state.Clusters[c.name].Begun() {
+			c.labelled = rapid.IntRange(c.labelled, len(s.policy.Waves)-1).Draw(s.t, "wave")
 		}
 	default:
 		s.work(c)
