@@ -575,6 +575,14 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a duration above zero, such as 30s or 10m
                       rule: duration(self) > duration('0s')
+                  secretUpdates:
+                    description: |-
+                      Whether a change to a copied Secret goes to every cluster at once, or is a revision that follows the waves
+                      and rolls back. Immediate if absent. Pull secrets are always immediate.
+                    enum:
+                    - Immediate
+                    - Staged
+                    type: string
                   settle:
                     description: |-
                       How long the base and its dependencies must stay unchanged before they become a revision.
@@ -912,6 +920,10 @@ spec:
                 description: The generation of the Propagation that this status describes.
                 format: int64
                 type: integer
+              observedSecrets:
+                description: Names the UIDs and resource versions of the staged Secrets
+                  that this status describes.
+                type: string
               observedUID:
                 description: The UID of the Propagation that this status describes.
                   It differs after a restore from a backup.
@@ -1094,6 +1106,23 @@ spec:
                 - synced
                 - unknown
                 - updatedNodes
+                type: object
+              withdrawn:
+                description: Set while the base is held back after a halt, a rollback
+                  or an undo, and staged Secrets change without it.
+                properties:
+                  revision:
+                    description: The revision that was halted, rolled back or undone.
+                    type: string
+                  secretVersions:
+                    description: Keyed digests of the Secret values that were withdrawn
+                      with it, or since.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                required:
+                - revision
                 type: object
             type: object
         required:

@@ -86,7 +86,7 @@ func Current(ctx context.Context, host *kube.Client, p *v1alpha1.Propagation) (b
 		// The controller no longer reads the base.
 		return true, nil
 	}
-	live := source.Live{Client: host}
+	live := source.SecretsOnce(source.Live{Client: host})
 	base, err := live.Get(ctx, dependency.NewRef(kube.DaemonSets, p.Namespace, p.Name))
 	if err != nil {
 		return false, fmt.Errorf("reading the base of Propagation %s/%s: %w", p.Namespace, p.Name, err)
@@ -102,7 +102,8 @@ func Current(ctx context.Context, host *kube.Client, p *v1alpha1.Propagation) (b
 	switch reason := cause.Of(err).Reason; reason {
 	case "":
 		settled := ready.Reason != v1alpha1.ReasonSourceMissing && ready.Reason != v1alpha1.ReasonSettling
-		return settled && newest.Revision.Name == p.Status.Revision && p.Status.SourceGeneration == base.Generation, nil
+		same, err := describes(ctx, live, p, known, newest.Revision)
+		return settled && same && p.Status.SourceGeneration == base.Generation, err
 	case v1alpha1.ReasonDependencyUnreadable:
 		return ready.Reason != v1alpha1.ReasonSettling && p.Status.SourceGeneration == base.Generation, nil
 	default:

@@ -15,6 +15,7 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fleet"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/placement"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/preview"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/source"
 )
@@ -109,7 +110,8 @@ func Preview(ctx context.Context, host *kube.Client, members []*clusters.Member,
 
 func newPreview(ctx context.Context, host *kube.Client, opts PreviewOptions) (*preview.Job, error) {
 	p := opts.Propagation
-	reader := source.Overlay{Reader: source.Live{Client: host}, Objects: dependency.NewPool(opts.Proposed)}
+	live := source.SecretsOnce(source.Live{Client: host})
+	reader := source.Overlay{Reader: live, Objects: dependency.NewPool(opts.Proposed)}
 	system, err := host.Get(ctx, kube.Namespaces, "", "kube-system")
 	if err != nil {
 		return nil, fmt.Errorf("reading the host's identity: %w", err)
@@ -134,5 +136,8 @@ func newPreview(ctx context.Context, host *kube.Client, opts PreviewOptions) (*p
 	}
 	job.Previous = known[p.Status.Revision]
 	job.Secrets, err = source.ReadSecrets(ctx, reader, job.Newest.Revision.Content.Secrets)
+	for _, staged := range job.Newest.Revision.Content.Staged {
+		job.Secrets[render.SnapshotRef(staged)] = job.Secrets[staged.Ref]
+	}
 	return job, err
 }

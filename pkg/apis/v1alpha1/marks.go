@@ -19,7 +19,12 @@ const (
 	LabelRevisionOf = "daemonfleet.io/revision-of"
 	// LabelStateOf ties to its Propagation an object on the host that holds something other than a revision.
 	LabelStateOf = "daemonfleet.io/state-of"
+	// LabelSnapshotOf ties the snapshot of a staged Secret, in the registry namespace, to its Propagation.
+	LabelSnapshotOf = "daemonfleet.io/snapshot-of"
 )
+
+// SnapshotKeyName names the Secret in the registry namespace that holds the key for the digests of staged Secrets.
+const SnapshotKeyName = "daemonfleet-snapshot-key"
 
 // Annotations that DaemonFleet writes in members.
 const (
@@ -35,7 +40,7 @@ const (
 	// AnnotationRecord holds, as JSON, what was sent and what the member made of it.
 	AnnotationRecord = "daemonfleet.io/record"
 	// AnnotationConfig goes on a copy's pod template to restart its pods after
-	// a ConfigMap changed.
+	// a ConfigMap or a staged Secret changed.
 	AnnotationConfig = "daemonfleet.io/config"
 )
 

@@ -10,3 +10,9 @@ const (
 	ReasonUnknownRevision      = "UnknownRevision"
 	ReasonNamespaceTerminating = "NamespaceTerminating"
 )
+
+// Reasons about staged Secrets.
+const (
+	ReasonBaseWithdrawn      = "BaseWithdrawn"
+	ReasonSecretSnapshotLost = "SecretSnapshotLost"
+)

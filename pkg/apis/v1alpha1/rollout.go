@@ -48,6 +48,11 @@ type Rollout struct {
 	// +optional
 	MaxCoverageLoss *intstr.IntOrString `json:"maxCoverageLoss,omitempty"`
 
+	// Whether a change to a copied Secret goes to every cluster at once, or is a revision that follows the waves
+	// and rolls back. Immediate if absent. Pull secrets are always immediate.
+	// +optional
+	SecretUpdates SecretUpdatePolicy `json:"secretUpdates,omitempty"`
+
 	// The order of clusters. A cluster is in the first wave that matches it; the rest form a last wave, `remaining`.
 	// +kubebuilder:validation:MaxItems=32
 	// +kubebuilder:validation:XValidation:rule="self.all(a, self.exists_one(b, a.name == b.name))",message="wave names must be unique"
@@ -68,6 +73,16 @@ type FailurePolicy string
 const (
 	FailureHalt     FailurePolicy = "Halt"
 	FailureRollback FailurePolicy = "Rollback"
+)
+
+// SecretUpdatePolicy says how a change to a copied Secret reaches the members.
+// +kubebuilder:validation:Enum=Immediate;Staged
+type SecretUpdatePolicy string
+
+// The policies for updating Secrets.
+const (
+	SecretUpdatesImmediate SecretUpdatePolicy = "Immediate"
+	SecretUpdatesStaged    SecretUpdatePolicy = "Staged"
 )
 
 // RemainingWave is the name of the last wave, of the clusters that no other wave matches.

@@ -17,6 +17,12 @@ type PropagationStatus struct {
 	// The generation of the base that this status describes.
 	// +optional
 	SourceGeneration int64 `json:"sourceGeneration,omitempty"`
+	// Names the UIDs and resource versions of the staged Secrets that this status describes.
+	// +optional
+	ObservedSecrets string `json:"observedSecrets,omitempty"`
+	// Set while the base is held back after a halt, a rollback or an undo, and staged Secrets change without it.
+	// +optional
+	Withdrawn *WithdrawnStatus `json:"withdrawn,omitempty"`
 	// The newest revision.
 	// +optional
 	Revision string `json:"revision,omitempty"`
@@ -51,6 +57,16 @@ type PropagationStatus struct {
 	// How many clusters are left out of the list to keep the object under 1 MiB. Ready ones go first.
 	// +optional
 	OmittedClusters int32 `json:"omittedClusters,omitempty"`
+}
+
+// WithdrawnStatus says what a Secret's change must not bring back. A retry or a change of the base ends it.
+type WithdrawnStatus struct {
+	// The revision that was halted, rolled back or undone.
+	Revision string `json:"revision"`
+	// Keyed digests of the Secret values that were withdrawn with it, or since.
+	// +listType=atomic
+	// +optional
+	SecretVersions []string `json:"secretVersions,omitempty"`
 }
 
 // Summary holds totals over the placed clusters.

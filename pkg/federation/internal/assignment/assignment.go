@@ -56,6 +56,8 @@ type Grant struct {
 	Good *render.Bundle
 	// Proposed is never written. The worker counts the nodes that it would leave without a pod.
 	Proposed *render.Bundle
+	// UndoKeys are the keys of Secrets that the pods would require after an undo.
+	UndoKeys dependency.SecretKeys
 	// Expected is the digest that the host side takes the copy to have. A worker writes nothing
 	// where it finds one that is neither this nor of its own making, since the host may be behind the member.
 	Expected string
@@ -92,6 +94,8 @@ type Inputs struct {
 	// Revisions are the Propagation's, whose names an adopted or captured revision must not take.
 	Revisions []*revision.Revision
 	Secrets   render.Secrets
+	// SecretKey names the staged Secrets of a captured revision. It is nil if no Secret is staged.
+	SecretKey revision.SecretKey
 	// DaemonSets names the copies in the member. The one that has the Propagation's name is last.
 	DaemonSets []dependency.Ref
 	// Kinds has a Ref without a name for each kind of dependency that a revision may have left in the member.
@@ -111,7 +115,7 @@ func (a Assignment) Repeats(previous Assignment) bool {
 		}
 	}
 	return a.Directive == previous.Directive && a.Cluster == previous.Cluster && a.Grant.repeats(previous.Grant) &&
-		a.Inputs.Secrets.Equal(previous.Inputs.Secrets) &&
+		a.Inputs.Secrets.Equal(previous.Inputs.Secrets) && slices.Equal(a.Inputs.SecretKey, previous.Inputs.SecretKey) &&
 		(a.Base == nil || a.Base.ResourceVersion == previous.Base.ResourceVersion)
 }
 
@@ -119,7 +123,8 @@ func (a Assignment) Repeats(previous Assignment) bool {
 func (g Grant) repeats(previous Grant) bool {
 	arrived := g.Goal != nil && same(g.Held, g.Goal) && g.Expected == g.Goal.Digest
 	return same(g.Goal, previous.Goal) && same(g.Good, previous.Good) && same(g.Proposed, previous.Proposed) &&
-		g.Invalid == previous.Invalid && (arrived || (same(g.Held, previous.Held) && g.Expected == previous.Expected))
+		g.Invalid == previous.Invalid && g.UndoKeys.Equal(previous.UndoKeys) &&
+		(arrived || (same(g.Held, previous.Held) && g.Expected == previous.Expected))
 }
 
 func same(a, b *render.Bundle) bool {

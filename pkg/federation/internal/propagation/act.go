@@ -36,6 +36,9 @@ func (r *reconcile) act(ctx context.Context, in fleet.Snapshot, d fleet.Decision
 			glog.Infof("Propagation %s goes with its CRD; its copies stay", r.state.key)
 		}
 		r.sendWriteEvents(ctx)
+		if err := r.pruneSnapshots(ctx, nil); err != nil {
+			return err
+		}
 		if err := r.state.revisions.DeleteAll(ctx); err != nil {
 			return err
 		}
@@ -157,6 +160,10 @@ func (r *reconcile) publish(ctx context.Context, in fleet.Snapshot, d fleet.Deci
 			}
 		}
 		r.state.decided.History = r.state.decided.History.Without(name)
+		if r.state.snapshots.Len() > 0 {
+			// Reading the source again prunes the snapshots that only this revision had.
+			r.controller.DependencyChanged(r.state.key)
+		}
 	}
 	return nil
 }

@@ -157,9 +157,9 @@ func (r *reconcile) gatherSource(ctx context.Context, base *kube.Object) fleet.S
 	same := cached.generation == object.Generation && cached.baseDigest == baseDigest &&
 		drift.SameButForStatus(base, cached.base) && (cached.retryAt.IsZero() || r.now.Before(cached.retryAt))
 	if state.sourceChanged.Swap(false) || !same {
-		value := r.readSource(ctx, base)
+		value, failed := r.readSource(ctx, base)
 		*cached = cachedSource{value: value, base: base, generation: object.Generation, baseDigest: baseDigest}
-		if value.Cause.Reason == v1alpha1.ReasonDependencyUnreadable {
+		if failed {
 			cached.retryAt = r.now.Add(sourceRetry)
 		}
 	}
@@ -167,17 +167,35 @@ func (r *reconcile) gatherSource(ctx context.Context, base *kube.Object) fleet.S
 	return cached.value
 }
 
-func (r *reconcile) readSource(ctx context.Context, base *kube.Object) fleet.Source {
-	state, known := r.state, r.state.decided.History.Revisions
+// readSource also reports whether a request failed, which no event follows.
+func (r *reconcile) readSource(ctx context.Context, base *kube.Object) (value fleet.Source, failed bool) {
+	state, known, last := r.state, r.state.decided.History.Revisions, r.state.source.value
 	defer state.dependencies.Trim()
-	past := source.Past{Revisions: known, Newest: state.decided.Newest(), Implied: state.decided.ImpliedPolicy(state.object)}
-	candidate, err := source.Snapshot(ctx, state.dependencies, state.object, base, past)
-	why := cause.Of(err)
-	secrets, err := source.ReadSecrets(ctx, state.dependencies, fleet.SecretsToCopy(state.object, known, candidate))
-	if err != nil {
-		// An error is not absence, so the members keep the Secrets as they were last read.
-		unreadable := cause.Cause{Reason: v1alpha1.ReasonDependencyUnreadable, Message: err.Error()}
-		return fleet.Source{Cause: cmp.Or(why, unreadable), Secrets: state.source.value.Secrets}
+	// An error is not absence, so the members keep the Secrets as they were last read.
+	fail := func(reason string, err error) (fleet.Source, bool) {
+		why := cmp.Or(value.Cause, cause.Cause{Reason: reason, Message: err.Error()})
+		return fleet.Source{Cause: why, Secrets: last.Secrets, SecretKey: last.SecretKey}, true
 	}
-	return fleet.Source{Candidate: candidate, Cause: why, Secrets: secrets}
+	key, err := r.secretKey(ctx)
+	if err != nil {
+		return fail(v1alpha1.ReasonRevisionNotStored, err)
+	}
+	host := source.SecretsOnce(state.dependencies)
+	candidate, err := source.Snapshot(ctx, host, state.object, base, source.Past{
+		Revisions: known, Newest: state.decided.Newest(), Implied: state.decided.ImpliedPolicy(state.object), SecretKey: key,
+	})
+	value = fleet.Source{Candidate: candidate, Cause: cause.Of(err), SecretKey: key}
+	value.Secrets, err = source.ReadSecrets(ctx, host, fleet.SecretsToCopy(state.object, known, candidate))
+	if err == nil && candidate != nil {
+		value.ObservedSecrets, err = source.ObservedSecrets(ctx, host, candidate.Revision)
+	}
+	if err != nil {
+		return fail(v1alpha1.ReasonDependencyUnreadable, err)
+	}
+	if key != nil || state.snapshots.Len() > 0 {
+		if err := r.keepSnapshots(ctx, &value); err != nil {
+			return fail(v1alpha1.ReasonRevisionNotStored, err)
+		}
+	}
+	return value, value.Cause.Reason == v1alpha1.ReasonDependencyUnreadable
 }

@@ -23,6 +23,7 @@ type Host interface {
 	Base(key types.NamespacedName) *kube.Object
 	Dependencies(key types.NamespacedName) Dependencies
 	Revisions(p *v1alpha1.Propagation) Revisions
+	Snapshots(p *v1alpha1.Propagation) history.Snapshots
 
 	LivePropagation(ctx context.Context, key types.NamespacedName) (*v1alpha1.Propagation, error)
 	// LiveBase returns nil, and no error, only if the base is known to be absent.
@@ -64,10 +65,11 @@ type Revisions interface {
 
 // apiHost is a real Host.
 type apiHost struct {
-	client       *kube.Client
-	propagations *kube.Watch[*v1alpha1.Propagation]
-	bases        *kube.Watch[*kube.Object]
-	dependencies *source.Cache
+	client            *kube.Client
+	registryNamespace string
+	propagations      *kube.Watch[*v1alpha1.Propagation]
+	bases             *kube.Watch[*kube.Object]
+	dependencies      *source.Cache
 }
 
 func (h *apiHost) Propagation(key types.NamespacedName) *v1alpha1.Propagation {
@@ -85,6 +87,10 @@ func (h *apiHost) Dependencies(key types.NamespacedName) Dependencies {
 }
 
 func (h *apiHost) Revisions(p *v1alpha1.Propagation) Revisions { return history.StoreOf(h.client, p) }
+
+func (h *apiHost) Snapshots(p *v1alpha1.Propagation) history.Snapshots {
+	return history.SnapshotsOf(h.client, h.registryNamespace, p)
+}
 
 func (h *apiHost) LivePropagation(ctx context.Context, key types.NamespacedName) (*v1alpha1.Propagation, error) {
 	return kube.GetAs[v1alpha1.Propagation](ctx, h.client, kube.Propagations, key.Namespace, key.Name)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fleet"
@@ -30,6 +31,8 @@ type propagationState struct {
 	// historyListed is false if the host may have revisions that decided does not.
 	historyListed bool
 	stored        storedState
+	// snapshots names those of staged Secrets that the host may have. It is nil until they are listed.
+	snapshots sets.Set[string]
 	// crdCheckAt is when a Propagation that is being deleted looks at its CRD again.
 	crdCheckAt time.Time
 	lastStatus time.Time

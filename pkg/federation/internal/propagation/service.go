@@ -51,7 +51,8 @@ type connectedWorker struct {
 func NewService(
 	client *kube.Client, registry *clusters.Registry, config Config, registerer prometheus.Registerer,
 ) (s *Service, err error) {
-	s = &Service{host: &apiHost{client: client}, registry: registry, workers: map[string]connectedWorker{}}
+	host := &apiHost{client: client, registryNamespace: registry.Namespace()}
+	s = &Service{host: host, registry: registry, workers: map[string]connectedWorker{}}
 	s.queue = deliverer.New[types.NamespacedName](deliverer.Options{
 		Workers: concurrentReconciles, BaseDelay: 20 * time.Millisecond, MaxDelay: 5 * time.Second,
 	})

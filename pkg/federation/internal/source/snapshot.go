@@ -41,6 +41,8 @@ type Past struct {
 	Newest string
 	// Implied is the policy of the revisions that have none of their own.
 	Implied revision.Policy
+	// SecretKey must be set if the spec stages Secrets.
+	SecretKey revision.SecretKey
 }
 
 // Snapshot returns the revision that the host's objects make now. A required object that
@@ -58,7 +60,7 @@ func Snapshot(
 			return nil, cause.New(v1alpha1.ReasonSourceModified, "DaemonSet %s is generated and has been changed, so it is not sent", base.Key())
 		}
 	}
-	content, err := gather(ctx, host, p, base, past.Revisions[past.Newest])
+	content, err := gather(ctx, host, p, base, past)
 	if known, ok := errors.AsType[cause.Cause](err); ok {
 		return nil, known
 	}
@@ -79,7 +81,9 @@ func Snapshot(
 	return renderer, nil
 }
 
-func gather(ctx context.Context, host Reader, p *v1alpha1.Propagation, base *kube.Object, previous *render.Renderer) (revision.Content, error) {
+func gather(
+	ctx context.Context, host Reader, p *v1alpha1.Propagation, base *kube.Object, past Past,
+) (revision.Content, error) {
 	spec := ptr.Deref(p.Spec.Dependencies, v1alpha1.Dependencies{})
 	content := revision.Content{Discover: ptr.Deref(spec.Discover, true), Overrides: p.Spec.Overrides, TargetNamespace: p.Spec.TargetNamespace}
 	fields, err := render.Clean(base)
@@ -105,7 +109,10 @@ func gather(ctx context.Context, host Reader, p *v1alpha1.Propagation, base *kub
 		query.Include = append(query.Include, ref)
 		content.Include = append(content.Include, revision.Include{Ref: ref, ClusterSelector: include.ClusterSelector})
 	}
-	needs, err := discover(ctx, host, query, previous)
+	needs, err := discover(ctx, host, query, past.Revisions[past.Newest])
+	if err == nil && revision.StagesSecrets(p.Spec) {
+		content.Staged, err = stage(ctx, host, needs, past)
+	}
 	if err != nil {
 		return content, err
 	}

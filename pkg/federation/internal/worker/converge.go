@@ -75,6 +75,7 @@ func (a *syncAttempt) gatherDelivery(
 	delivery = member.Delivery{Bundle: bundle, Mode: mode, Dependencies: map[dependency.Ref]*kube.Object{}}
 	delivery.Peers = plan.Peers{
 		Exists: func(name string) bool { return a.config.Host.Exists(parseKey(name)) },
+		Copies: a.member.Objects.DaemonSets,
 		Paused: func(name string) bool {
 			return slices.ContainsFunc(a.member.Objects.DaemonSets(), func(o *kube.Object) bool {
 				return drift.Paused(o) && plan.Owner{Fleet: a.config.Fleet, Name: name}.Owns(o)

@@ -75,6 +75,7 @@ func Of(in Input) *Change {
 	for ref := range old {
 		edits = append(edits, Edit{Place: ref.String()})
 	}
+	edits = append(edits, secretEdits(in.From, in.To, unmanaged)...)
 	if len(edits) > 0 {
 		edits = append(edits, newOverrides(in.From, in.To)...)
 	}
@@ -91,6 +92,25 @@ func newOverrides(from, to *render.Bundle) (edits []Edit) {
 	for _, o := range to.Overrides {
 		if from == nil || !slices.Contains(from.Overrides, o) {
 			edits = append(edits, Edit{Place: "its overrides", Value: o, Required: true})
+		}
+	}
+	return edits
+}
+
+// secretEdits compares the Secrets that either bundle stages. A member's own Secret is never adopted.
+func secretEdits(from, to *render.Bundle, unmanaged []string) (edits []Edit) {
+	if to == nil {
+		return nil
+	}
+	before := map[dependency.Ref]string{}
+	if from != nil {
+		for _, d := range from.Dependencies {
+			before[d.Ref] = d.StagedAs()
+		}
+	}
+	for _, d := range to.Dependencies {
+		if d.StagedAs() != before[d.Ref] && !slices.Contains(unmanaged, d.Ref.String()) {
+			edits = append(edits, Edit{Place: d.Ref.String(), Value: d.StagedAs()})
 		}
 	}
 	return edits

@@ -32,6 +32,8 @@ type Need struct {
 	Copy bool
 	// Mentioned is true if a pod refers to the object.
 	Mentioned bool
+	// Pull is true of a Secret that pods pull images with.
+	Pull bool
 	// BuiltIn is true if the object turned out to be one that every cluster has.
 	BuiltIn bool
 }
@@ -67,7 +69,7 @@ func (s *search) mention(all []mention) error {
 		copied := m.res != kube.Secrets || s.query.Secrets == v1alpha1.SecretsAll ||
 			(m.pull && s.query.Secrets != v1alpha1.SecretsNone)
 		ref := NewRef(m.res, s.query.Namespace, m.name)
-		need, err := s.add(Need{Ref: ref, Required: !m.optional, Copy: copied, Mentioned: true})
+		need, err := s.add(Need{Ref: ref, Required: !m.optional, Copy: copied, Mentioned: true, Pull: m.pull})
 		if err == nil && need != nil && m.res == kube.ServiceAccounts {
 			err = s.followAccount(need)
 		}
@@ -87,6 +89,7 @@ func (s *search) add(need Need) (*Need, error) {
 		known.Required = known.Required || need.Required
 		known.Copy = known.Copy || need.Copy
 		known.Mentioned = known.Mentioned || need.Mentioned
+		known.Pull = known.Pull || need.Pull
 		return nil, nil
 	}
 	s.needs[need.Ref] = &need

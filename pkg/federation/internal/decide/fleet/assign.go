@@ -20,6 +20,7 @@ func assign(p *facts, state State, clusters []*cluster) (changed []assignment.As
 	inputs := assignment.Inputs{
 		Revisions: p.history.Revisions.Revisions(), Secrets: p.in.Source.Secrets, Policy: p.implied,
 		Rollout: object.Spec.Rollout, DaemonSets: []dependency.Ref{MainCopy(object)}, Kinds: dependencyKinds(p),
+		SecretKey: p.in.Source.SecretKey,
 	}
 	for _, c := range clusters {
 		if c.snapshot.Connection != Connected {
@@ -82,7 +83,7 @@ func grantFor(p *facts, state rollout.State, c *cluster, directive assignment.Di
 		return assignment.Grant{}
 	}
 	grants := c.state.grants
-	g := assignment.Grant{Held: p.bundle(grants.Held()), Good: p.bundle(grants.Good())}
+	g := assignment.Grant{Held: p.bundle(grants.Held()), Good: p.bundle(grants.Good()), UndoKeys: undoKeys(p, state, c)}
 	switch {
 	case directive.Move == rollout.Stay:
 	case grants.Returning():

@@ -85,6 +85,8 @@ func Decide(previous State, in Snapshot) Decision {
 	}
 	choice := chooseRevision(d.State, in)
 	d.State.source, d.State.History, d.Store = choice.source, choice.history, choice.store
+	in.Source.Secrets = secretsToSend(d.State, in.Source)
+	d.State.source.secrets = in.Source.Secrets
 	if choice.storeFirst {
 		d.VerifyHistory, d.Consent = true, withoutConsent(in.Propagation, choice.comesAgain)
 		return d

@@ -136,6 +136,9 @@ func revisionToStore(p *facts) []*revision.Revision {
 
 func revisionsInUse(state State, clusters []*cluster) sets.Set[string] {
 	used := sets.New(state.source.newest, state.rollout.LastGoodRevision, state.rollout.PreviousGoodRevision)
+	if withdrawn := state.source.withdrawn; withdrawn != nil {
+		used.Insert(withdrawn.Revision)
+	}
 	for _, c := range clusters {
 		grants := c.state.grants
 		used.Insert(c.state.installed.Revision(), grants.Held().Revision, grants.Next().Revision, grants.Previous().Revision)
@@ -159,6 +162,7 @@ func compose(p *facts, state State, clusters []*cluster, ledger []Chunk) *v1alph
 		Now: p.in.Now, Propagation: p.in.Propagation, Cause: p.cause, SourceGeneration: p.source.generation,
 		Sequence: state.sequence, Rollout: state.rollout, Removals: state.removals, HoldCause: removalCause(p),
 		CoverageLoss: state.coverage.hold, Grants: chunkNames(ledger), Entries: entries,
+		ObservedSecrets: p.source.observedSecrets, Withdrawn: p.source.withdrawn,
 		Room: status.MaxObjectSize - len(digest.JSON(&withoutStatus)),
 	}))
 }

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -17,6 +18,11 @@ type Source struct {
 	Candidate *render.Renderer
 	Cause     cause.Cause
 	Secrets   render.Secrets
+	// SecretKey is nil if nothing is staged. Versions are those of the host's Secrets now, if the spec stages them.
+	SecretKey revision.SecretKey
+	Versions  map[dependency.Ref]revision.SecretVersion
+	// ObservedSecrets is what status says of the Candidate's staged Secrets.
+	ObservedSecrets string
 }
 
 // sourceState follows the candidate until it has settled and become the newest revision.
@@ -25,7 +31,14 @@ type sourceState struct {
 	candidateSince time.Time
 	newest         string
 	// generation is that of the base which newest was made from, or 0 if no base was ever seen.
-	generation int64
+	generation      int64
+	observedSecrets string
+	// withdrawn is set while the newest revision is kept apart from the base.
+	withdrawn *v1alpha1.WithdrawnStatus
+	// restaged spares the next decision from making the same revision again.
+	restaged restaged
+	// secrets are those that the workers were last given.
+	secrets render.Secrets
 }
 
 type revisionChoice struct {
@@ -53,6 +66,12 @@ func chooseRevision(state State, in Snapshot) revisionChoice {
 	if candidate == nil {
 		c.source.candidate, c.cause = "", in.Source.Cause
 		return c
+	}
+	if retries(state, in) {
+		c.source.withdrawn, c.source.restaged = nil, restaged{}
+	} else {
+		c.source.restaged = restage(state, in)
+		candidate = cmp.Or(c.source.restaged.instead, candidate)
 	}
 	name := candidate.Revision.Name
 	if name != c.source.candidate {
@@ -86,6 +105,7 @@ func chooseRevision(state State, in Snapshot) revisionChoice {
 	}
 	c.history = c.history.with(candidate)
 	c.source.newest, c.source.generation = name, in.Base.Generation
+	c.source.observedSecrets, c.source.withdrawn = in.Source.ObservedSecrets, c.source.restaged.withdrawn
 	return c
 }
 

@@ -72,7 +72,9 @@ func (s State) Restore(p *v1alpha1.Propagation) State {
 	s.sequence, s.restoredSequence = max(s.sequence, stored.Sequence), stored.Sequence
 	s.coverage = coverageState{}
 	s.source.newest = cmp.Or(s.source.newest, stored.Revision)
+	s.source.withdrawn, s.source.restaged = stored.Withdrawn, restaged{}
 	if ours {
+		s.source.observedSecrets = cmp.Or(s.source.observedSecrets, stored.ObservedSecrets)
 		s.source.generation = cmp.Or(s.source.generation, stored.SourceGeneration)
 		s.coverage.hold = stored.CoverageLoss
 	}

@@ -105,7 +105,12 @@ func planInput(s *Snapshot, delivery Delivery) (plan.Input, error) {
 		Owner: s.Owner, Policy: policy, Ignored: before.Ignore, Mode: delivery.Mode, Sequence: directive.Sequence,
 		Bundle: delivery.Bundle, Good: s.Assignment.Grant.Good, Revisions: inputs.Revisions, Secrets: inputs.Secrets,
 		Live: map[dependency.Ref]*kube.Object{}, OnHost: s.Assignment.Cluster.IsHost, Peers: delivery.Peers,
-		Settled: s.State.settled,
+		Settled: s.State.settled, RequiredKeys: s.Assignment.Grant.UndoKeys,
+	}
+	for _, bundle := range []*render.Bundle{s.Assignment.Grant.Goal, s.Assignment.Grant.Held, s.Assignment.Grant.Good} {
+		if bundle != nil {
+			in.RequiredKeys = in.RequiredKeys.With(bundle.SecretKeys)
+		}
 	}
 	maps.Copy(in.Live, delivery.Dependencies)
 	for _, c := range s.Copies {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 
@@ -71,7 +72,7 @@ func (in Input) asCaptured() bool {
 		return drift.NewTarget(fields, kept).Same(fields, liveFields)
 	}
 	for _, d := range in.Bundle.Dependencies {
-		if (d.Object != nil && !unchanged(d.Ref, d.Object)) || (d.Required && in.Live[d.Ref] == nil) {
+		if want := cmp.Or(d.Object, in.Secrets.For(d)); (want != nil && !unchanged(d.Ref, want)) || (d.Required && in.Live[d.Ref] == nil) {
 			return false
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
 )
 
-// The pod template's config stamp depends only on how the ConfigMaps differ from
+// The pod template's config stamp depends only on how the ConfigMaps and staged Secrets differ from
 // what they were when the copy first used them. So creating, adopting and
 // orphaning add no stamp, and a rollback restores the very template that the
 // pods not yet replaced still have.
@@ -50,9 +50,17 @@ func (p *builder) configBaseline(record drift.Record, live fieldpath.Tree) (map[
 	return baseline, record.ConfigStamp
 }
 
-func (p *builder) goodUses(configMap string) bool {
+// configName is the name under which a copy records a ConfigMap or a staged Secret. No ConfigMap's has a slash.
+func configName(d render.Dependency) string {
+	if d.Staged {
+		return "secret/" + d.Ref.Name
+	}
+	return d.Ref.Name
+}
+
+func (p *builder) goodUses(name string) bool {
 	return p.Good != nil && slices.ContainsFunc(p.Good.Dependencies, func(d render.Dependency) bool {
-		return d.Ref.Is(kube.ConfigMaps) && d.Ref.Name == configMap
+		return (d.Staged || d.Ref.Is(kube.ConfigMaps)) && configName(d) == name
 	})
 }
 

@@ -22,7 +22,7 @@ func (p *builder) wanted(d render.Dependency) fieldpath.Tree {
 	if d.Object != nil {
 		return d.Object.Fields()
 	}
-	if secret := p.Secrets[d.Source]; d.Copy && secret != nil {
+	if secret := p.Secrets.For(d); secret != nil {
 		return fieldpath.Fields("metadata", "namespace").With(secret.Fields(), d.Ref.Namespace)
 	}
 	return nil
@@ -30,7 +30,7 @@ func (p *builder) wanted(d render.Dependency) fieldpath.Tree {
 
 func (p *builder) dependency(d render.Dependency) error {
 	live, want := p.Live[d.Ref], p.wanted(d)
-	if p.Mode == Prepare && !neededToPull(d.Ref, live) {
+	if p.Mode == Prepare && !neededToPull(d, live) {
 		// A cluster is spared the pull of images that it could not run.
 		if live == nil && want == nil {
 			p.missing(d)
@@ -54,13 +54,18 @@ func (p *builder) dependency(d render.Dependency) error {
 	return p.manage(d, live, liveFields, want)
 }
 
-func neededToPull(ref dependency.Ref, live *kube.Object) bool {
-	return ref.Is(kube.Secrets) || (live == nil && ref.Is(kube.ServiceAccounts, kube.PriorityClasses))
+func neededToPull(d render.Dependency, live *kube.Object) bool {
+	return !d.Staged && (d.Ref.Is(kube.Secrets) || (live == nil && d.Ref.Is(kube.ServiceAccounts, kube.PriorityClasses)))
 }
 
 func (p *builder) missing(d render.Dependency) {
 	p.plan.Unwatched = true
+	if d.Staged && d.Mentioned {
+		p.config[configName(d)] = configData{}
+	}
 	switch {
+	case d.Version != "":
+		p.snapshotLost(d)
 	case d.Required && d.Copy:
 		p.failMissing(d, "create it on the host or in this cluster")
 	case d.Required:
@@ -105,7 +110,7 @@ func (p *builder) isSource(d render.Dependency) bool { return p.OnHost && d.Ref 
 // useForeign leaves an object of the member's as it is.
 func (p *builder) useForeign(d render.Dependency, live, want fieldpath.Tree) {
 	p.plan.Unwatched = true
-	if want != nil {
+	if want != nil || d.Staged {
 		p.plan.Unmanaged = append(p.plan.Unmanaged, d.Ref)
 	}
 	// A source differs from an older revision, which must not keep the host from a repair or a rollback.
@@ -156,13 +161,23 @@ func (p *builder) manage(d render.Dependency, live *kube.Object, liveFields, wan
 		p.replaced, before = append(p.replaced, live), dataDigest(liveFields)
 		liveFields, marks.Record.Inherited = withoutTracking(live, liveFields), true
 	}
+	if d.Ref.Is(kube.Secrets) && want != nil {
+		want = p.withRequiredKeys(d, liveFields, want)
+	}
+	var staged string
+	if d.Staged {
+		before, staged = stagedData(d, before, liveFields, want)
+	}
 	after := before
-	if d.Mentioned && d.Ref.Is(kube.ConfigMaps) {
-		defer func() { p.config[d.Ref.Name] = configData{before, after} }()
+	if d.Mentioned && (d.Staged || d.Ref.Is(kube.ConfigMaps)) {
+		defer func() { p.config[configName(d)] = configData{before, after} }()
 	}
 	share, err := p.share(d, live, marks.Record, want)
 	if err != nil {
 		return err
+	}
+	if d.Version != "" && want == nil && !holdsVersion(d, liveFields, marks.Record) {
+		p.snapshotLost(d)
 	}
 	if d.Ref.Is(kube.Secrets) && len(share.waitsFor) > 0 && !differs(d.Ref, want, liveFields) {
 		// Another owner copies an equal Secret from another namespace of the host.
@@ -173,6 +188,9 @@ func (p *builder) manage(d render.Dependency, live *kube.Object, liveFields, wan
 	})
 	if drift.Paused(live) || sharerPaused {
 		p.plan.Unwatched = true
+		if len(share.stagedBy) > 0 {
+			return nil
+		}
 		drifted := want != nil && !drift.Paused(live) && !d.Ref.IsBinding() &&
 			drift.NewTarget(want, keptFields(d.Ref, want)).Compare(liveFields, marks.Record) == drift.Drifted
 		if drifted || (want != nil && share.want != marks.Record.Holds) {
@@ -185,6 +203,13 @@ func (p *builder) manage(d render.Dependency, live *kube.Object, liveFields, wan
 	if len(share.waitsFor) > 0 {
 		p.waiting = cmp.Or(p.waiting, cause.New(v1alpha1.ReasonDependencyShared,
 			"%s is shared with %s, and changes when each of them wants the same", d.Ref, strings.Join(share.waitsFor, ", ")))
+	}
+	if p.takesBack(d, marks) {
+		p.plan.Steps, after = append(p.plan.Steps, Step{Op: Delete, Ref: d.Ref, Live: live}), ""
+		return nil
+	}
+	if len(share.stagedBy) > 0 {
+		p.followStaged(d, liveFields, want, share.stagedBy)
 	}
 	if !share.write {
 		if !marks.On(live) {
@@ -200,6 +225,9 @@ func (p *builder) manage(d render.Dependency, live *kube.Object, liveFields, wan
 	if d.Ref.Is(kube.ConfigMaps) {
 		after = dataDigest(want)
 		marks.Record.Data = after
+	}
+	if d.Ref.Is(kube.Secrets) {
+		after, marks.Record.Data = staged, staged
 	}
 	marks.Record.Holds = share.want
 	target := drift.NewTarget(want, keptFields(d.Ref, want))

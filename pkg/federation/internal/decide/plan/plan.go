@@ -47,6 +47,8 @@ type Peers struct {
 	Exists func(name string) bool
 	// Paused reports whether that Propagation's copy in this member is paused.
 	Paused func(name string) bool
+	// Copies returns the member's DaemonSets that any Propagation owns. It may be nil.
+	Copies func() []*kube.Object
 }
 
 // Input is everything that a plan depends on.
@@ -58,6 +60,8 @@ type Input struct {
 	Sequence int64
 	Bundle   *render.Bundle
 	Secrets  render.Secrets
+	// RequiredKeys are the keys of Secrets that the cluster's other granted bundles require.
+	RequiredKeys dependency.SecretKeys
 	// Good is what the cluster last ran well, or nil.
 	Good *render.Bundle
 	// Ignored are the paths that the bundle on the copy leaves to the member.

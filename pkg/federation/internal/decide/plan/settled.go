@@ -41,11 +41,11 @@ func (p *builder) dependencies() error {
 func (p *builder) dependencyVersions() string {
 	var versions []byte
 	for _, d := range p.Bundle.Dependencies {
-		live, want := p.Live[d.Ref], cmp.Or(d.Object, p.Secrets[d.Source])
+		live, want := p.Live[d.Ref], cmp.Or(d.Object, p.Secrets.For(d))
 		if want == nil || !slices.Equal(drift.Owners(live, p.Owner.Fleet), []string{p.Owner.Name}) {
 			return ""
 		}
-		versions = fmt.Appendln(versions, live.UID, live.ResourceVersion, want.Digest, d.Copy, d.Mentioned)
+		versions = fmt.Appendln(versions, live.UID, live.ResourceVersion, want.Digest, d.Copy, d.Mentioned, d.StagedAs())
 	}
 	return digest.Bytes(versions)
 }

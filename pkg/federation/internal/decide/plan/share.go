@@ -27,6 +27,8 @@ type share struct {
 	write bool
 	// waitsFor are the owners that want something else.
 	waitsFor []string
+	// stagedBy are the owners that stage a Secret which this one copies as it changes. They decide its content.
+	stagedBy []string
 }
 
 // share applies the rule that keeps a shared object from flapping: its content
@@ -46,7 +48,7 @@ func (p *builder) share(d render.Dependency, live *kube.Object, record drift.Rec
 	if want == nil {
 		claim.Subjects = previous.Subjects
 	}
-	if want == nil && d.Copy && d.Ref.Is(kube.Secrets) && len(ownersOf(s.claims)) == 1 {
+	if want == nil && d.Copy && d.Ref.Is(kube.Secrets) && len(ownersOf(s.claims)) == 1 && !d.Staged {
 		// Nobody waits for the claim, so renaming a Secret on the host writes nothing in a wave that is not due.
 		claim = previous
 	}
@@ -55,7 +57,8 @@ func (p *builder) share(d render.Dependency, live *kube.Object, record drift.Rec
 			return s, err
 		}
 	}
-	if p.Mode == Repair && claimed && len(ownersOf(s.claims)) > 1 && previous.Want != claim.Want && !d.Ref.Is(kube.Secrets) {
+	versioned := !d.Ref.Is(kube.Secrets) || (d.Staged && stages(previous.Want, d))
+	if p.Mode == Repair && claimed && len(ownersOf(s.claims)) > 1 && previous.Want != claim.Want && versioned {
 		// The claim is for a newer revision, which waits for the other owners.
 		s.write = want != nil && claim.Want == record.Holds
 		return s, nil
@@ -64,10 +67,20 @@ func (p *builder) share(d render.Dependency, live *kube.Object, record drift.Rec
 	if want == nil {
 		return s, nil
 	}
+	for _, name := range ownersOf(s.claims) {
+		if !d.Staged && stages(s.claims[name].Want, d) && p.Peers.Exists(name) {
+			s.stagedBy = append(s.stagedBy, name)
+		}
+	}
+	if len(s.stagedBy) > 0 {
+		return s, nil
+	}
 	rollsBack := p.Mode == Revert && previous.Want != claim.Want
 	if live != nil && claim.Want != record.Holds && !rollsBack && !p.SharersAgree {
 		for _, name := range ownersOf(s.claims) {
-			if other := s.claims[name].Want; other != "" && other != claim.Want && p.Peers.Exists(name) {
+			other := s.claims[name].Want
+			follows := d.Staged && other == immediateClaim(d)
+			if other != "" && other != claim.Want && !follows && p.Peers.Exists(name) {
 				s.waitsFor = append(s.waitsFor, name)
 			}
 		}
@@ -78,11 +91,12 @@ func (p *builder) share(d render.Dependency, live *kube.Object, record drift.Rec
 
 func claimFor(d render.Dependency, want fieldpath.Tree) (drift.Claim, error) {
 	switch {
+	case d.Staged:
+		return drift.Claim{Want: stagedClaim(d)}, nil
 	case want == nil:
 		return drift.Claim{}, nil
 	case d.Ref.Is(kube.Secrets):
-		// Owners agree on a Secret if they copy the same one, whatever it holds now.
-		return drift.Claim{Want: digest.Of(d.Source)[:16]}, nil
+		return drift.Claim{Want: immediateClaim(d)}, nil
 	case d.Ref.IsBinding():
 		var binding rbacv1.RoleBinding
 		err := kjson.Unmarshal(digest.JSON(want), &binding)

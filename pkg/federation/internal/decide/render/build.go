@@ -61,6 +61,10 @@ func (r *Renderer) build(c choice) (*Bundle, error) {
 		}
 		bundle.Dependencies = append(bundle.Dependencies, d)
 	}
+	bundle.SecretKeys, err = requiredKeys(bundle, fields)
+	if err != nil {
+		return nil, err
+	}
 	bundle.seal()
 	if sent := r.Revision.Content.Replaces; sent != "" {
 		bundle.Digest, bundle.Captured = sent, true
@@ -120,6 +124,8 @@ func (r *Renderer) dependency(
 		Ref: r.relocate(need.Ref), Source: need.Ref, Required: need.Required, Mentioned: need.Mentioned,
 		Copy: !need.Ref.Is(kube.Secrets) || slices.Contains(r.Revision.Content.Secrets, need.Ref),
 	}
+	d.Version, d.Staged = r.Revision.Content.VersionOf(need.Ref)
+	d.Copy = d.Copy || d.Staged
 	plain := !need.Ref.IsBinding() && !c.changes(need.Ref)
 	if need.Object == nil || (plain && r.plain[need.Ref] != nil) {
 		d.Object = r.plain[need.Ref]

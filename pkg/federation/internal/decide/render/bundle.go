@@ -3,7 +3,6 @@
 package render
 
 import (
-	"maps"
 	"slices"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
@@ -36,28 +35,6 @@ func (o *Object) Fields() fieldpath.Tree {
 	return fields
 }
 
-// Secret renders a Secret of the host, or returns nil for one that must not be copied.
-func Secret(o *kube.Object) (*Object, error) {
-	if dependency.IsAccountToken(o) {
-		return nil, nil
-	}
-	fields, err := Clean(o)
-	if err != nil {
-		return nil, err
-	}
-	return newObject(fields), nil
-}
-
-// Secrets holds the present content of Secrets, by their names on the host.
-type Secrets map[dependency.Ref]*Object
-
-// Equal reports whether both hold the same Secrets with the same content.
-func (s Secrets) Equal(other Secrets) bool {
-	return maps.EqualFunc(s, other, func(a, b *Object) bool {
-		return a == b || (a != nil && b != nil && a.Digest == b.Digest)
-	})
-}
-
 // Dependency is one object that a cluster's DaemonSet needs.
 type Dependency struct {
 	// Ref names it in the member, and Source on the host.
@@ -66,6 +43,9 @@ type Dependency struct {
 	Object *Object
 	// Copy is false of a Secret that is left to the member.
 	Copy bool
+	// Staged is true of a Secret whose content is that of Version, whatever the host holds now.
+	Staged  bool
+	Version revision.SecretVersion
 	// Required is false if pods start without it.
 	Required bool
 	// Mentioned is true if the pod template refers to it.
@@ -91,6 +71,8 @@ type Bundle struct {
 	Dependencies []Dependency
 	// Overrides holds a digest of each override that went into it, before its variables were expanded.
 	Overrides []string
+	// SecretKeys are the keys of copied Secrets that the pods require.
+	SecretKeys dependency.SecretKeys
 	// Policy is the revision's, and may be nil.
 	Policy *revision.Policy
 	// Digest is the same for revisions that give this cluster the same objects under the same Policy.
@@ -131,7 +113,7 @@ func (b *Bundle) seal() {
 		if d.Object != nil {
 			parts = append(parts, d.Object.Digest)
 		} else if d.Copy && d.Ref.Is(kube.Secrets) {
-			parts = append(parts, d.Ref.String())
+			parts = append(parts, d.Ref.String()+d.StagedAs())
 		}
 	}
 	if b.Policy != nil && !b.Policy.IsDefault() {

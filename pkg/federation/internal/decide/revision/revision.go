@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
+	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/digest"
@@ -37,6 +38,8 @@ type Content struct {
 	BuiltIn []dependency.Ref `json:"builtIn,omitempty"`
 	// Secrets are the Secrets to copy.
 	Secrets []dependency.Ref `json:"secrets,omitempty"`
+	// Staged are those whose content is part of the revision. All other Secrets are copied as they change.
+	Staged []StagedSecret `json:"stagedSecrets,omitempty"`
 	// Discover is false if only Include counts.
 	Discover        bool                `json:"discover,omitempty"`
 	Include         []Include           `json:"include,omitempty"`
@@ -64,7 +67,9 @@ type Include struct {
 type Revision struct {
 	Name    string
 	Content Content
-	data    []byte
+	// Captured holds the staged Secrets of a revision that was just read from a member. It is no part of Data.
+	Captured []*kube.Object
+	data     []byte
 }
 
 // New names content. If one of the existing revisions has that content, it is

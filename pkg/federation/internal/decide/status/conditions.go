@@ -24,8 +24,8 @@ type finding struct {
 
 // checks are in order of importance. The first finding is the one reported.
 var checks = []func(Facts) finding{
-	removalHeld, beingDeleted, obstructed, noClusters, rolloutStopped, coverageLossHeld, clusterFailed,
-	standingIn, rolloutWaiting, clusterNotReady, rolloutUnfinished,
+	removalHeld, beingDeleted, obstructed, noClusters, rolloutStopped, coverageLossHeld, baseWithdrawn,
+	clusterFailed, standingIn, rolloutWaiting, clusterNotReady, rolloutUnfinished,
 }
 
 func conditions(f Facts, summary v1alpha1.Summary) []metav1.Condition {
@@ -122,6 +122,17 @@ func rolloutStopped(f Facts) finding {
 	}
 	return finding{cause.New(string(f.Rollout.Phase), "%s. Change the base, or run `daemonfleet rollout retry %s -n %s`",
 		phrase.Line(f.Rollout.Message, maxConditionMessage-400), f.Propagation.Name, f.Propagation.Namespace), true}
+}
+
+func baseWithdrawn(f Facts) finding {
+	if f.Withdrawn == nil {
+		return finding{}
+	}
+	return finding{cause.New(v1alpha1.ReasonBaseWithdrawn,
+		"revision %s stays withdrawn, and revision %s is the last good one with newer Secrets (%s). "+
+			"Change the base, or run `daemonfleet rollout retry %s -n %s`",
+		f.Withdrawn.Revision, f.Rollout.Revision, cmp.Or(f.Rollout.Message, string(f.Rollout.Phase)),
+		f.Propagation.Name, f.Propagation.Namespace), true}
 }
 
 func coverageLossHeld(f Facts) finding {

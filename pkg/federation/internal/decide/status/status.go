@@ -31,6 +31,8 @@ type Facts struct {
 	// Cause keeps the Propagation as a whole from being sent, if there is one.
 	Cause            cause.Cause
 	SourceGeneration int64
+	ObservedSecrets  string
+	Withdrawn        *v1alpha1.WithdrawnStatus
 	Sequence         int64
 	Rollout          rollout.State
 	Removals         v1alpha1.RemovalStatus
@@ -51,6 +53,7 @@ func Compose(f Facts) v1alpha1.PropagationStatus {
 		ObservedGeneration: f.Propagation.Generation, ObservedUID: f.Propagation.UID,
 		SourceGeneration: f.SourceGeneration, Revision: f.Rollout.Revision, Sequence: f.Sequence,
 		Summary: summarize(f.Entries), CoverageLoss: f.CoverageLoss.DeepCopy(), Grants: f.Grants,
+		ObservedSecrets: f.ObservedSecrets, Withdrawn: f.Withdrawn.DeepCopy(),
 	}
 	if f.Rollout.Phase != "" {
 		s.Rollout = f.Rollout.DeepCopy()

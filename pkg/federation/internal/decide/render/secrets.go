@@ -1,0 +1,71 @@
+package render
+
+import (
+	"maps"
+	"slices"
+
+	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
+)
+
+// Secret renders a Secret, or returns nil for one that must not be copied.
+func Secret(o *kube.Object) (*Object, error) {
+	if dependency.IsAccountToken(o) {
+		return nil, nil
+	}
+	fields, err := Clean(o)
+	if err != nil {
+		return nil, err
+	}
+	return newObject(fields), nil
+}
+
+// Secrets holds the present content of Secrets by their names on the host, and staged content by SnapshotRef.
+type Secrets map[dependency.Ref]*Object
+
+// SnapshotRef is where Secrets holds one version of a Secret. No object can have that name.
+func SnapshotRef(secret revision.StagedSecret) dependency.Ref {
+	secret.Name += "@" + string(secret.Version)
+	return secret.Ref
+}
+
+// For returns the content of a dependency that is a copied Secret, or nil.
+func (s Secrets) For(d Dependency) *Object {
+	switch {
+	case d.Staged:
+		return s[SnapshotRef(revision.StagedSecret{Ref: d.Source, Version: d.Version})]
+	case d.Copy:
+		return s[d.Source]
+	}
+	return nil
+}
+
+// Equal reports whether both hold the same Secrets with the same content.
+func (s Secrets) Equal(other Secrets) bool {
+	return maps.EqualFunc(s, other, func(a, b *Object) bool {
+		return a == b || (a != nil && b != nil && a.Digest == b.Digest)
+	})
+}
+
+// StagedAs tells the versions of a staged Secret apart, its absence included. It is "" for any other dependency.
+func (d Dependency) StagedAs() string {
+	if !d.Staged {
+		return ""
+	}
+	return "@" + string(d.Version)
+}
+
+// requiredKeys returns the keys that a bundle's DaemonSet requires of the Secrets that are copied for it.
+func requiredKeys(bundle *Bundle, daemonSet fieldpath.Tree) (dependency.SecretKeys, error) {
+	copied := func(d Dependency) bool { return d.Copy && d.Ref.Is(kube.Secrets) }
+	if !slices.ContainsFunc(bundle.Dependencies, copied) {
+		return nil, nil
+	}
+	pod, err := podOf(daemonSet)
+	if err != nil {
+		return nil, err
+	}
+	return dependency.RequiredKeys(pod, bundle.Main().Ref.Namespace), nil
+}
