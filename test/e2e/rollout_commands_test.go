@@ -72,7 +72,8 @@ func TestCommandsWriteACanary(t *testing.T) {
 	}
 	f.Contains(propagate("env=canray", "--dry-run").Stderr, "matches no cluster")
 	f.Contains(propagate("env", "--dry-run").Stderr, "matches every cluster")
-	f.Contains(propagate("env=canary", "--dry-run", "-o", "yaml").Stdout, "soak: 10m0s", "onFailure: Rollback")
+	f.Contains(propagate("env=canary", "--dry-run", "-o", "yaml").Stdout,
+		"soak: 10m0s", "onFailure: Rollback", "secretUpdates: Staged")
 	f.Must(f.Host.NoDaemonSet("agent"))
 
 	first := propagate("env=canary", "--soak", "1s", "--wait")

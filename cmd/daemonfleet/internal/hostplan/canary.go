@@ -57,7 +57,7 @@ func (c *canary) parse() (*metav1.LabelSelector, error) {
 	return selector, nil
 }
 
-// apply puts the canary's wave first, and has failures rolled back.
+// apply puts the canary's wave first, has failures rolled back, and sends Secrets through the waves too.
 func (c *canary) apply(spec *v1alpha1.PropagationSpec) error {
 	selector, err := c.parse()
 	if selector == nil {
@@ -83,7 +83,7 @@ func (c *canary) apply(spec *v1alpha1.PropagationSpec) error {
 		first.Soak = &metav1.Duration{Duration: c.soak}
 	}
 	rollout.Waves = slices.Insert(rollout.Waves, 0, first)
-	rollout.OnFailure = v1alpha1.FailureRollback
+	rollout.OnFailure, rollout.SecretUpdates = v1alpha1.FailureRollback, v1alpha1.SecretUpdatesStaged
 	return nil
 }
 

@@ -23,7 +23,7 @@ func requestWith(t *testing.T, flags string) (*Request, error) {
 
 func TestCanaryWritesTheSafeRollout(t *testing.T) {
 	const (
-		safe     = "onFailure: Rollback, "
+		safe     = "onFailure: Rollback, secretUpdates: Staged, "
 		selector = "clusterSelector: {matchLabels: {env: c}}"
 		prod     = "{name: prod, soak: 1h, future: 1}"
 	)

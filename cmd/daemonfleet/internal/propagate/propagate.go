@@ -45,8 +45,9 @@ until the host has accepted every object in a dry run. The files may hold %d MiB
 A new Propagation needs --cluster-selector, --clusters or --all-clusters, unless it is in the files. In one that
 exists, only what you pass changes.
 
---canary writes the safe rollout: a first wave of those clusters with a soak, and onFailure: Rollback. Other waves
-are kept, and follow it. A wave that is named canary, or else has that selector, is moved to the front and reused.`,
+--canary writes the safe rollout: a first wave of those clusters with a soak, onFailure: Rollback and
+secretUpdates: Staged. Other waves are kept, and follow it. A wave that is named canary, or else has that selector,
+is moved to the front and reused.`,
 			manifest.MaxBytes>>20, textfile.MaxDepth),
 		Example: `  # Run a published agent on every cluster
   daemonfleet propagate -f kube-flannel.yml --all-clusters --wait
