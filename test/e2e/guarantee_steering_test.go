@@ -61,7 +61,7 @@ func TestGuaranteeReturnsAClusterThatMissedAnUndo(t *testing.T) {
 	f.WaitCluster("agent", cutOff.Name, v1alpha1.StateUnknown, "")
 
 	undone := time.Now()
-	f.Contains(f.rollout("undo").Exits(1).Stderr, cutOff.Name)
+	f.Contains(f.rollout("undo").Exits(0).Stderr, "cluster "+cutOff.Name+" cannot move")
 	f.waitRunning(rolloutV1, f.canary, f.later[0])
 	f.Contains(f.WaitPhase("agent", v1alpha1.PhaseRollingBack).Status.Rollout.Message, cutOff.Name)
 
