@@ -30,6 +30,8 @@ type Revision struct {
 	Images []string
 	// Adopted is true of what a member ran before it was adopted.
 	Adopted bool
+	// Captured is true if that was a copy whose own revision the host had lost.
+	Captured bool
 }
 
 // History returns a Propagation's revisions, oldest first.
@@ -46,7 +48,7 @@ func History(ctx context.Context, host *kube.Client, p *v1alpha1.Propagation) ([
 		}
 		r := Revision{
 			Name: stored.Revision.Name, Number: stored.Number, Created: stored.Created,
-			Adopted: stored.Revision.Content.Adopted,
+			Adopted: stored.Revision.Content.Adopted, Captured: stored.Revision.Content.Replaces != "",
 		}
 		for _, container := range slices.Concat(base.Spec.Template.Spec.InitContainers, base.Spec.Template.Spec.Containers) {
 			if !slices.Contains(r.Images, container.Image) {

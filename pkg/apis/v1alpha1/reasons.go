@@ -45,6 +45,8 @@ const (
 	ReasonHostCluster       = "HostCluster"
 	ReasonWaitingForWave    = "WaitingForWave"
 	ReasonWaitingFor        = "WaitingFor"
+	ReasonNoWayBack         = "NoWayBack"
+	ReasonRestartUndone     = "RestartUndone"
 	ReasonRolledBack        = "RolledBack"
 	ReasonRemovalPending    = "RemovalPending"
 	ReasonRemovalHeld       = "RemovalHeld"

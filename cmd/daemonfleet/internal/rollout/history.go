@@ -32,7 +32,7 @@ func newHistory(env *cli.Env) *cobra.Command {
 		Use:   "history NAME",
 		Short: "List the revisions that the host keeps",
 		Long: `List the revisions that the host keeps, oldest first. One that is marked as unproven did not complete
-its last rollout, and an undo does not go to it. One that is marked as adopted is what a cluster was found to run.`,
+its last rollout, and an undo does not go to it. One that is marked as adopted or captured is what a cluster was found to run.`,
 		Example: "  daemonfleet rollout history fluent-bit -n logging",
 	}, func(ctx context.Context, t *target) error {
 		revisions, err := federation.History(ctx, t.client, t.Propagation)
@@ -69,7 +69,9 @@ func historyEntries(status *v1alpha1.PropagationStatus, revisions []federation.R
 	entries := make([]historyEntry, len(revisions))
 	for i, r := range revisions {
 		e := historyEntry{Number: r.Number, Revision: r.Name, Created: r.Created, Clusters: holders[r.Name], Images: r.Images}
-		if r.Adopted {
+		if r.Captured {
+			e.Notes = append(e.Notes, "captured")
+		} else if r.Adopted {
 			e.Notes = append(e.Notes, "adopted")
 		}
 		if status.Rollout != nil && r.Name == status.Revision {

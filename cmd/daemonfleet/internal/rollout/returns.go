@@ -10,9 +10,6 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation"
 )
 
-// noWayBack is in the message of a returning cluster for which the host has no revision to return to.
-const noWayBack = "no earlier revision"
-
 // reportUndo says what an undo that the controller has taken up does. before is the status from before the request.
 func (t *target) reportUndo(before *v1alpha1.PropagationStatus, history []federation.Revision) error {
 	destination := "what its clusters ran before they were adopted"
@@ -44,7 +41,8 @@ func returns(
 	undone := undoneRevisions(status, history)
 	mustReturn := func(c v1alpha1.ClusterStatus) bool {
 		inRollout := c.Reason != v1alpha1.ReasonHostCluster && c.State != v1alpha1.StateRemoving
-		started := c.Partial || c.Step == v1alpha1.StepStarted || c.Reason == v1alpha1.ReasonRollingBack
+		started := c.Partial || c.Step == v1alpha1.StepStarted ||
+			c.Reason == v1alpha1.ReasonRollingBack || c.Reason == v1alpha1.ReasonNoWayBack
 		return inRollout && c.Reason != v1alpha1.ReasonRolledBack && (started || slices.Contains(undone, c.Revision))
 	}
 	hadToReturn := map[string]bool{}
@@ -86,7 +84,7 @@ func obstacle(c v1alpha1.ClusterStatus, suspended bool) string {
 		why = "paused"
 	case c.State == v1alpha1.StateUnknown:
 		why = "unreachable"
-	case c.Reason == v1alpha1.ReasonRollingBack && strings.Contains(c.Message, noWayBack):
+	case c.Reason == v1alpha1.ReasonNoWayBack:
 		why = "no way back"
 	default:
 		return ""

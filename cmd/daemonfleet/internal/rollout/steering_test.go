@@ -38,7 +38,7 @@ func TestWhatAnUndoSays(t *testing.T) {
 	const (
 		paused    = "{name: p, state: Pending, revision: c, reason: Paused, message: annotated}"
 		down      = "{name: d, state: Unknown, revision: b, reason: Unreachable, message: refused}"
-		lost      = "{name: l, state: Pending, revision: c, reason: RollingBack, message: no earlier revision}"
+		lost      = "{name: l, state: Pending, revision: c, reason: NoWayBack, message: no earlier revision}"
 		untouched = "{name: u, state: Pending, revision: a, reason: Paused}"
 		host      = "{name: h, state: Ready, revision: c, reason: HostCluster}"
 		back      = "{name: q, state: Ready, revision: a, reason: RolledBack}"

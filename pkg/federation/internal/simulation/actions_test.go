@@ -15,6 +15,7 @@ const (
 	steering    topic = "steering"
 	specEdits   topic = "spec edits"
 	sources     topic = "sources"
+	secrets     topic = "secrets"
 	clusterEdit topic = "cluster edits"
 	removals    topic = "removals"
 	drifts      topic = "drift"
@@ -66,6 +67,9 @@ var actions = []action{
 	{"edit the node selector", sources, 3, editNodeSelector},
 	{"push content whose name is taken", sources, 4, pushCollision},
 
+	{"renew the credentials", secrets, 10, renewCredentials},
+	{"edit secretUpdates", secrets, 1, editSecretUpdates},
+
 	{"move a cluster to another wave", clusterEdit, 3, relabel("env", "canary", "staging", "prod")},
 	{"move a cluster to another zone", clusterEdit, 3, relabel("zone", "a", "b", "")},
 	{"retag one cluster or all", clusterEdit, 4, retag},
@@ -114,7 +118,7 @@ var actions = []action{
 func (w *world) chooseTopics() {
 	w.topics = sets.New(changes)
 	// Faults and removals are listed twice, since most of what can go wrong needs them.
-	choices := []topic{steering, specEdits, sources, clusterEdit, removals, removals, drifts, ownership,
+	choices := []topic{steering, specEdits, sources, secrets, clusterEdit, removals, removals, drifts, ownership,
 		sharing, nodeChanges, outages, outages, restarts, restarts, restores}
 	choices = slices.DeleteFunc(choices, func(t topic) bool { return t == sharing && !w.size.secondAgent })
 	for range w.size.topics {

@@ -61,7 +61,12 @@ func someRollout(s *scheduler) *v1alpha1.Rollout {
 }
 
 func editRollout(w *world, a *agent, _ *member) bool {
-	return w.editSpec(a, func(spec *v1alpha1.PropagationSpec) { spec.Rollout = someRollout(w.clock) })
+	return w.editSpec(a, func(spec *v1alpha1.PropagationSpec) {
+		spec.Rollout = someRollout(w.clock)
+		if spec.Rollout != nil && w.topics.Has(secrets) && w.clock.chance(0.6) {
+			spec.Rollout.SecretUpdates = v1alpha1.SecretUpdatesStaged
+		}
+	})
 }
 
 // misspellWave leaves the first wave without a cluster.
@@ -101,6 +106,10 @@ func editDependencies(w *world, a *agent, _ *member) bool {
 	d := &v1alpha1.Dependencies{
 		Discover: new(s.chance(0.85)), RestartOnChange: new(s.chance(0.6)),
 		Secrets: pick(s, v1alpha1.SecretsPull, v1alpha1.SecretsAll, v1alpha1.SecretsNone),
+	}
+	if w.topics.Has(secrets) {
+		// Nobody would give the members the credentials otherwise.
+		d.Discover, d.Secrets = new(true), v1alpha1.SecretsAll
 	}
 	if s.chance(0.5) {
 		d.Include = []v1alpha1.Include{

@@ -22,8 +22,10 @@ func (w *world) exemptCapturedDrift(a *agent) bool {
 	return !a.ledger.restored.IsZero() || !a.ledger.revisionsLost.IsZero()
 }
 
-// exemptUnrecordedDependency lets a dependency stay in a cluster that never got a copy, and that left the placement
-// while the controller was down. Without a rollout, nothing on the host records a first write before it is made.
+// exemptUnrecordedDependency lets a dependency stay in a cluster that has no copy, and of which the host has no record.
+// Either status was lost in the middle of its removal, or it left the placement while the controller
+// was down after a first write, which nothing on the host records beforehand without a rollout.
 func exemptUnrecordedDependency(a *agent, m *member, o *object) bool {
-	return !isDaemonSet(o) && a.sites[m].given.Len() == 0 && a.sites[m].wroteWithoutRollout
+	s := a.sites[m]
+	return !isDaemonSet(o) && (!a.ledger.restored.IsZero() || (s.given.Len() == 0 && s.wroteWithoutRollout))
 }

@@ -10,7 +10,9 @@ import (
 const (
 	hostNamespace = "agents"
 	pullSecret    = "pull"
-	roleName      = "reader"
+	// credentials is a Secret that the pods read.
+	credentials = "credentials"
+	roleName    = "reader"
 )
 
 // manifest is what a user has in a file for one DaemonSet.
@@ -23,6 +25,8 @@ type manifest struct {
 	graceSeconds int64
 	// whole adds a ServiceAccount with a role, and a pull secret.
 	whole bool
+	// secretive mounts the credentials.
+	secretive bool
 }
 
 const (
@@ -54,11 +58,15 @@ func (m manifest) daemonSet(namespace string) *object {
 	if m.graceSeconds != 0 {
 		optional += fmt.Sprintf(`"terminationGracePeriodSeconds":%d,`, m.graceSeconds)
 	}
+	var secretVolume string
+	if m.secretive {
+		secretVolume = fmt.Sprintf(`,{"name":"secret","secret":{"secretName":%q}}`, credentials)
+	}
 	o := newObject(kube.DaemonSets, namespace, m.name, "")
 	o.Spec = fmt.Appendf(nil, `{"selector":{"matchLabels":{"app":%[1]q}},`+
 		`"template":{"metadata":{"labels":{"app":%[1]q}},"spec":{"containers":[{"image":%[2]q,"name":"main"}],%[3]s`+
-		`"volumes":[{"configMap":{"name":%[4]q},"name":"config"}]}},"updateStrategy":%[5]s}`,
-		m.name, m.image, optional, m.configMap, m.strategy)
+		`"volumes":[{"configMap":{"name":%[4]q},"name":"config"}%[6]s]}},"updateStrategy":%[5]s}`,
+		m.name, m.image, optional, m.configMap, m.strategy, secretVolume)
 	return o
 }
 
@@ -95,6 +103,9 @@ func (w *world) apply(a *agent, m manifest) {
 		wanted = append(wanted, newObject(kube.ServiceAccounts, hostNamespace, a.name, ""),
 			role("nodes"), binding(a.name),
 			dataObject(kube.Secrets, hostNamespace, pullSecret, w.newValue()))
+	}
+	if m.secretive {
+		wanted = append(wanted, w.newCredentials())
 	}
 	for _, o := range wanted {
 		if w.host.objects[o.ref()] == nil {

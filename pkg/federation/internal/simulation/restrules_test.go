@@ -66,7 +66,8 @@ func statusCurrent(w *world, a *agent, p *v1alpha1.Propagation) error {
 	}
 	// A ConfigMap that the host has lost keeps its last content.
 	want.config = cmp.Or(want.config, newest.source.base.config)
-	if newest.source.base != want {
+	// While the base is withdrawn, the newest revision has only its Secrets.
+	if newest.source.base != want && p.Status.Withdrawn == nil {
 		return fmt.Errorf("the newest revision of %s has %+v, and the host has %+v", a.name, newest.source.base, want)
 	}
 	return nil
@@ -115,6 +116,11 @@ func (w *world) holdsHostContent(a *agent, m *member) error {
 	for _, ref := range spec.needs(a.copyRef.Namespace) {
 		if m.server.objects[ref] == nil {
 			return fmt.Errorf("%s is missing", ref)
+		}
+	}
+	if own := m.server.objects[a.copiedRef(kube.Secrets, credentials)]; own.ownedBy(a) && a.manifest().secretive {
+		if want := w.host.objects[dependency.NewRef(kube.Secrets, hostNamespace, credentials)]; own.value() != want.value() {
+			return fmt.Errorf("the credentials are %q, not %q", own.value(), want.value())
 		}
 	}
 	secret := w.host.objects[dependency.NewRef(kube.Secrets, hostNamespace, pullSecret)]

@@ -133,7 +133,7 @@ func (w *world) steadyWaves(a *agent) []wave {
 func withinConcurrency(w *world, x write) error {
 	a, t := x.agent, x.agent.ledger.trial()
 	// A cluster that has failed or been paused has given up its slot, and may still be written.
-	holdsSlot := func(m *member) bool { return !t.failed.Has(m.name) && w.undisturbed(a, m) }
+	holdsSlot := func(m *member) bool { return !t.failed.Has(m.name) && !a.sites[m].failing && w.undisturbed(a, m) }
 	if !w.advances(x) || x.after.revision() != t.revision || t.advanced.Has(x.member.name) || !holdsSlot(x.member) {
 		return nil
 	}

@@ -77,7 +77,7 @@ func (x write) isCopy() bool    { return x.object().ref() == x.agent.copyRef }
 func (x write) setsCopy() bool    { return x.isCopy() && x.after.ours() }
 func (x write) deletesCopy() bool { return x.isCopy() && x.after == nil }
 
-// judgeWrite takes a nil member for the host, where the controller writes only ControllerRevisions.
+// judgeWrite takes a nil member for the host, where the controller writes only ControllerRevisions and snapshots.
 func (w *world) judgeWrite(m *member, before, after *object) {
 	if m == nil {
 		w.judgeRevision(before, after)
@@ -98,6 +98,9 @@ func (w *world) judgeWrite(m *member, before, after *object) {
 
 func (w *world) judgeRevision(before, after *object) {
 	o := cmp.Or(after, before)
+	if o.Kind == kube.Secrets.Kind && o.Metadata.Namespace == v1alpha1.DefaultRegistryNamespace {
+		return
+	}
 	if o.Kind != kube.ControllerRevisions.Kind {
 		w.violate("foreign-untouched", fmt.Errorf("the controller wrote %s on the host", o.ref()))
 		return

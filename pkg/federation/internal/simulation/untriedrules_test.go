@@ -22,8 +22,9 @@ type valueKind string
 const (
 	imageValue  valueKind = "image"
 	configValue valueKind = "config"
+	secretValue valueKind = "credentials"
 	// absenceValue is the lack of a binding, and has the revision that dropped it for its text.
-	absenceValue valueKind = "lack of a binding in"
+	absenceValue valueKind = "lack of a binding"
 )
 
 // valueOf returns what a write gives a cluster, or false if it is none of the values that the rules follow.
@@ -33,6 +34,8 @@ func (w *world) valueOf(x write) (value, bool) {
 		return value{imageValue, w.specOf(x.after).image()}, true
 	case x.after != nil && x.after.Kind == kube.ConfigMaps.Kind && x.after.value() != x.before.value():
 		return value{configValue, x.after.value()}, true
+	case x.after != nil && x.after.Metadata.Name == credentials && x.after.value() != x.before.value():
+		return value{secretValue, x.after.value()}, true
 	case x.after == nil && x.before.Kind == kube.ClusterRoleBindings.Kind && x.site.revision != "":
 		return value{absenceValue, x.site.revision}, true
 	}
@@ -73,10 +76,8 @@ func (w *world) noteValue(x write) {
 	s, t := x.site, x.agent.ledger.trial()
 	s.wroteWithoutRollout = s.wroteWithoutRollout || !w.recent().alwaysHad(x.agent, hasRollout)
 	v, taken := w.takes(x)
-	if taken && v.kind == absenceValue {
-		w.saw("a dropped binding")
-	}
 	if taken {
+		w.saw("a cluster that takes a new " + string(v.kind))
 		t.takers[v] = append(t.takers[v], x.member)
 	}
 	if x.before != nil && !x.before.ours() {
@@ -90,7 +91,7 @@ func (w *world) noteValue(x write) {
 		s.values[v.kind] = v
 		s.had.Insert(v)
 	}
-	s.configAhead = (s.configAhead || (taken && v.kind == configValue)) && !x.isCopy()
+	s.configAhead = (s.configAhead || (taken && (v.kind == configValue || v.kind == secretValue))) && !x.isCopy()
 }
 
 // oneGoesFirst keeps a value that no cluster has tried from a second one, outside the first wave.
@@ -100,6 +101,9 @@ func oneGoesFirst(w *world, x write) error {
 	during := w.since(t.began)
 	// A shared ConfigMap also moves with the other agent's rollout.
 	if !taken || !during.alwaysHad(a, hasRollout) || (v.kind != imageValue && len(w.agents) > 1) {
+		return nil
+	}
+	if v.kind == secretValue && !states(w.timeline).always(a.stagesSecrets) {
 		return nil
 	}
 	if (!t.completed && w.inFirstWave(a, x.member, during)) || w.tried(a, v, during) {

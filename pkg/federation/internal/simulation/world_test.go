@@ -112,6 +112,7 @@ func (w *world) populate() {
 		}
 		w.register(m, &registration{labels: map[string]string{"env": env, "zone": pick(s, "a", "b"), "fleet": "edge"}})
 	}
+	w.host.put(snapshotKey())
 	target := pick(s, "", "", "elsewhere")
 	w.addAgent("agent", target)
 	if w.topics.Has(sharing) {
@@ -146,10 +147,17 @@ func (w *world) addAgent(name, target string) {
 	if w.topics.Has(clusterEdit) && s.chance(0.6) {
 		a.spec.Overrides = []v1alpha1.Override{imageByTag()}
 	}
+	if w.topics.Has(secrets) {
+		a.spec.Dependencies = &v1alpha1.Dependencies{Discover: new(true), Secrets: v1alpha1.SecretsAll}
+		if a.spec.Rollout != nil && s.chance(0.8) {
+			a.spec.Rollout.SecretUpdates = v1alpha1.SecretUpdatesStaged
+		}
+	}
 	w.agents = append(w.agents, a)
 	w.apply(a, manifest{
 		name: name, image: w.newImage(works), configMap: "config", strategy: pick(s, oneByOne, allAtOnce),
-		whole: s.chance(w.size.wholeChance) || (w.topics.Has(sources) && s.chance(0.3)),
+		secretive: w.topics.Has(secrets),
+		whole:     s.chance(w.size.wholeChance) || (w.topics.Has(sources) && s.chance(0.3)),
 	})
 	w.createPropagation(a, a.spec)
 }

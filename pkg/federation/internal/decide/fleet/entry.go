@@ -16,7 +16,7 @@ import (
 var (
 	suspended            = cause.New(v1alpha1.ReasonSuspended, "the Propagation is suspended, so nothing is written")
 	returnedAfterFailure = cause.New(v1alpha1.ReasonRolledBack, "the cluster is back on what it ran before")
-	noWayBack            = cause.New(v1alpha1.ReasonRollingBack, "the host has no earlier revision for this cluster to return to")
+	noWayBack            = cause.New(v1alpha1.ReasonNoWayBack, "the host has no earlier revision for this cluster to return to")
 	noAnswerYet          = cause.New(v1alpha1.ReasonProgressing, "waiting for the cluster's first answer")
 )
 
@@ -177,7 +177,7 @@ func returningCause(p *facts, c *cluster) cause.Cause {
 func failedHere(p *facts, part rollout.Part) cause.Cause {
 	failure := part.Failure
 	switch failure.Reason {
-	case "", v1alpha1.ReasonRolledBack, v1alpha1.ReasonRollingBack:
+	case "", v1alpha1.ReasonRolledBack, v1alpha1.ReasonRollingBack, v1alpha1.ReasonNoWayBack:
 		// A part that was read from a status entry has the whole sentence already.
 		return failure
 	}

@@ -66,6 +66,10 @@ func learn(p *facts, state rollout.State, c *cluster, restoredSequence int64) (h
 	default:
 		explained := explain(p, state, c)
 		c.unexplained = explained.None()
+		if c.unexplained && !p.staged() && seen.Marked != p.source.newest {
+			// Without a rollout, a restart forgets the labels that an earlier revision was given with.
+			*grants = grant.Record{}
+		}
 		found(p, state, c, explained)
 	}
 	return false

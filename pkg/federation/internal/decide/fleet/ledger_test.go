@@ -50,7 +50,7 @@ const storedChunk = `{"format":1,` +
 	`"next":{"revision":"r","labels":{"tag":"3"},"annotations":{"note":"z"},"isHost":true},` +
 	`"previous":{"revision":"r","labels":{"tag":"1"},"annotations":{"note":"x"}},"onTrial":true},` +
 	`"rollout":{"step":"Failed","wave":"canary","failure":{"reason":"Rejected","message":"no"},"undelivered":true,` +
-	`"wanted":"digest","catchUp":true,"first":true,"wasFailing":true,"readyBefore":2,"refusalBefore":"Conflict",` +
+	`"wanted":"digest","catchUp":true,"first":true,"failingBefore":2,"stuck":true,"refusalBefore":"Conflict",` +
 	`"soakStarted":"2001-09-09T01:46:40Z","soaked":true,"probation":"2001-09-09T01:47:40Z"},` +
 	`"allowedLoss":{"of":"digest","lost":3}},` +
 	`{"name":"b","grants":{"onTrial":true,"returning":true}}]}`
@@ -68,7 +68,7 @@ func TestTheStoredFormOfTheLedger(t *testing.T) {
 		},
 		rollout: rollout.State{Clusters: map[string]rollout.Part{"b": {}, "a": {
 			Step: v1alpha1.StepFailed, Wave: "canary", Failure: cause.New(v1alpha1.ReasonRejected, "no"), Undelivered: true,
-			Wanted: "digest", CatchUp: true, First: true, WasFailing: true, ReadyBefore: 2, RefusalBefore: "Conflict",
+			Wanted: "digest", CatchUp: true, First: true, FailingBefore: 2, Stuck: true, RefusalBefore: "Conflict",
 			SoakStarted: now, Soaked: true, Probation: now.Add(time.Minute),
 		}}},
 	}

@@ -118,7 +118,7 @@ func standing(p *facts, state rollout.State, c *cluster) rollout.Cluster {
 		Wanted: c.wantedDigest(), Current: c.current, Empty: c.empty(),
 	}
 	e.Unchanged = c.current && !grants.OnTrial() &&
-		(state.Completed(newest) || p.digest(c.grantOf(state.LastGoodRevision)) == c.target)
+		(state.Completed(newest) || p.digest(pinned(p, c, state.LastGoodRevision)) == c.target)
 	e.CanReturn = (grants.OnTrial() || c.current) && grants.Previous().Revision != newest &&
 		p.bundle(grants.Previous()) != nil
 	if p.staged() && (!e.Unchanged || state.Clusters[c.name()].Begun()) {
@@ -179,7 +179,8 @@ func podsOf(verdict health.Verdict, proven bool) rollout.Pods {
 	case verdict.Reason == v1alpha1.ReasonNodesLost:
 		pods.NodesLost = verdict.Cause()
 	default:
-		pods.Failing = true
+		pods.Failing = max(verdict.Failing, 1)
+		pods.AtRest = verdict.Updated >= verdict.Desired && verdict.Ready+pods.Failing >= verdict.Desired
 	}
 	return pods
 }

@@ -77,6 +77,7 @@ func judge(s snapshot) Verdict {
 	switch {
 	case len(j.findings) > allowed, nothingElse && len(j.findings) > 0:
 		found := j.mainFinding(allowed)
+		v.Failing = int32(len(j.findings))
 		return v.with(Failed, found.reason, firstOf(found.message, len(j.findings)))
 	case nothingElse && len(j.excusedFindings) > 0:
 		// The first install of a CNI finds every node NotReady, and can still crash.

@@ -64,6 +64,8 @@ type Verdict struct {
 	Reason, Message string
 	// Desired, Updated and Ready count nodes.
 	Desired, Updated, Ready int32
+	// Failing counts the nodes that speak against the template, if it has Failed.
+	Failing int32
 	// NoOldPods is true if it is certain that no pod of an older template is left.
 	NoOldPods bool
 	// Progress rises when the cluster makes progress.
@@ -118,6 +120,7 @@ func Combine(verdicts []Verdict) Verdict {
 		}
 		all.Desired, all.Updated, all.Ready = all.Desired+v.Desired, all.Updated+v.Updated, all.Ready+v.Ready
 		all.Progress += v.Progress
+		all.Failing += v.Failing
 		all.NoOldPods = all.NoOldPods && v.NoOldPods
 		all.recheckIn(v.Recheck)
 		if v.SteadySince.After(all.SteadySince) {

@@ -18,7 +18,6 @@ import (
 )
 
 const (
-	reasonRestartUndone = "RestartUndone"
 	// maxUndoneName bounds what a member can put into a record and a status message.
 	maxUndoneName = 100
 )
@@ -149,7 +148,7 @@ func (p *builder) noteUndone(
 		}
 	}
 	if undone != nil && undone.RestartedAt == restartedAt {
-		p.note(reasonRestartUndone, "%s was added to the pod template and has been taken out; if that was to restart "+
+		p.note(v1alpha1.ReasonRestartUndone, "%s was added to the pod template and has been taken out; if that was to restart "+
 			"the pods, some may not have: run `kubectl rollout restart` there, and list it in ignoreFields", undone.Name)
 	}
 	return undone

@@ -29,8 +29,12 @@ func (d *decider) undo(to string) {
 		return
 	}
 	good := s.LastGoodRevision
-	if to != "" || good == d.in.Revision {
+	switch {
+	case to != "":
 		good = to
+	case good == d.in.Revision:
+		// The revision has completed since the request was made, or it was the first.
+		good = s.PreviousGoodRevision
 	}
 	if to == "" && !d.canReturn() {
 		if s.Phase != v1alpha1.PhaseComplete {

@@ -75,8 +75,12 @@ type Cluster struct {
 // Pods sums up the health of a cluster's copy.
 type Pods struct {
 	Ready int32
-	// Failing is true if pods crash or cannot pull, and Proven if they are of a revision that the cluster ran well.
-	Failing, Proven bool
+	// Failing counts those that crash or cannot pull, if that fails the cluster.
+	Failing int32
+	// AtRest is true if all are replaced, and each is ready or failing.
+	AtRest bool
+	// Proven is true if they are of a revision that the cluster ran well.
+	Proven bool
 	// NodesLost says which nodes have died under them, if any have.
 	NodesLost cause.Cause
 }

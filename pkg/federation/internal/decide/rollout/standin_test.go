@@ -127,7 +127,7 @@ func TestSomeoneGoesFirst(t *testing.T) {
 			s.edits("").after(0).is(progressing, Advance, Stay, Stay, Advance)
 		},
 		"a cluster with working pods is preferred": func(s *scene) {
-			s.in.Clusters[2].Pods = Pods{Ready: 2, Failing: true, Proven: true}
+			s.in.Clusters[2].Pods = Pods{Ready: 2, Failing: 1, Proven: true}
 			s.in.Clusters[3].Pods = Pods{Ready: 3, Proven: true}
 			s.in.Clusters[1].Pods.Proven = true
 			s.edits("").after(0).standIns("p3")

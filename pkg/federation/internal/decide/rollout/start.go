@@ -50,7 +50,7 @@ func (d *decider) startStandIns(w *wave, ready []Cluster, tried *trials) (wait b
 		// One that is on trial already goes again, or each attempt at a fix would cost another cluster.
 		case !c.Pods.Proven:
 			return 0
-		case c.Pods.Ready > 0 && !c.Pods.Failing:
+		case c.Pods.Ready > 0 && c.Pods.Failing == 0:
 			return 1
 		}
 		// One without working pods may prove nothing.
@@ -71,8 +71,8 @@ func (d *decider) begin(w *wave, c Cluster, tried *trials) {
 	if d.state.Phase == v1alpha1.PhaseComplete {
 		part.CatchUp, part.First = true, c.Empty
 	}
-	if c.Pods.Failing && c.Pods.Proven && !c.Current {
-		part.WasFailing, part.ReadyBefore = true, c.Pods.Ready
+	if c.Pods.Proven && !c.Current {
+		part.FailingBefore = c.Pods.Failing
 	}
 	d.state.Clusters[c.Name], d.out.Commit = part, true
 	d.wakeAt(d.in.Now.Add(d.in.Policy.Deadline))

@@ -29,9 +29,9 @@ type Part struct {
 	// CatchUp is true if it started after the revision had completed, and First if it had no copy to lose then.
 	CatchUp bool `json:"catchUp,omitempty"`
 	First   bool `json:"first,omitempty"`
-	// WasFailing is true if what it ran before was failing already, with ReadyBefore pods ready.
-	WasFailing  bool  `json:"wasFailing,omitempty"`
-	ReadyBefore int32 `json:"readyBefore,omitempty"`
+	// FailingBefore counts the pods that were failing already. Stuck is true once they have outlasted the deadline.
+	FailingBefore int32 `json:"failingBefore,omitempty"`
+	Stuck         bool  `json:"stuck,omitempty"`
 	// RefusalBefore is the reason for which it could not be given what it ran before, either.
 	RefusalBefore string `json:"refusalBefore,omitempty"`
 	// SoakStarted is when the soak of a stand-in began. Soaked is true once its edits count as tried.

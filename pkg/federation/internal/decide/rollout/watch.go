@@ -11,12 +11,20 @@ import (
 // excuse keeps a revision from being blamed for what was wrong before it, unless it has made that worse.
 func (d *decider) excuse(c Cluster) Cluster {
 	part := d.state.Clusters[c.Name]
-	stillFailing := c.Current && c.Pods.Failing && part.WasFailing && c.Pods.Ready >= part.ReadyBefore
 	stillRefusing := !c.Current && part.RefusalBefore != "" && c.Cause.Reason == part.RefusalBefore
-	if !c.Evidence.unobserved() && (stillFailing || stillRefusing) {
+	switch {
+	case c.Evidence.unobserved():
+	case stillRefusing, noWorse(part, c) && (c.Pods.AtRest || part.Stuck):
 		c.Evidence = Inconclusive
+	case noWorse(part, c):
+		// The pods that have yet to be replaced may still show that it is worse.
+		c.Evidence = Working
 	}
 	return c
+}
+
+func noWorse(part Part, c Cluster) bool {
+	return c.Current && c.Pods.Failing > 0 && c.Pods.Failing <= part.FailingBefore
 }
 
 // watch brings a cluster's part up to date with its evidence.
@@ -43,7 +51,12 @@ func (d *decider) watch(c Cluster) {
 		if c.Evidence == Healthy {
 			part.Step = v1alpha1.StepPassed
 		}
-	case d.overdue(&part, c.Progress, c.Patience):
+	case !d.overdue(&part, c.Progress, c.Patience):
+	case noWorse(part, c):
+		// A failing pod uses up the DaemonSet's maxUnavailable, as it would under any revision.
+		part.Stuck = true
+		d.wakeAt(d.in.Now)
+	default:
 		part = part.failed(d.deadlineFailure(c), c.Current)
 	}
 	d.out.Commit = d.out.Commit || (part.CatchUp && part.Step == v1alpha1.StepFailed)

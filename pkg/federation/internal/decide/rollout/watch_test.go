@@ -70,7 +70,9 @@ func TestProbation(t *testing.T) {
 }
 
 func TestARevisionIsBlamedOnlyForWhatItDid(t *testing.T) {
-	failing := func(ready int32, proven bool) Pods { return Pods{Ready: ready, Failing: true, Proven: proven} }
+	failing := func(ready int32, proven bool) Pods {
+		return Pods{Ready: ready, Failing: 3 - ready, AtRest: true, Proven: proven}
+	}
 	refused := func(reason string) Cluster { return Cluster{Cause: cause.New(reason, "no")} }
 	for name, tc := range map[string]struct {
 		before, after Cluster
@@ -108,6 +110,24 @@ func TestARevisionIsBlamedOnlyForWhatItDid(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAClusterThatWasFailingIsJudgedUntilItsPodsAreReplaced(t *testing.T) {
+	started := func(t *testing.T) *scene {
+		s := newScene(t)
+		s.in.Clusters[0].Pods = Pods{Ready: 9, Failing: 1, Proven: true}
+		canary := &s.after(0).in.Clusters[0]
+		canary.Current, canary.Evidence, canary.Pods = true, Broken, Pods{Ready: 8, Failing: 1}
+		return s.after(0).is(v1alpha1.PhaseProgressing, Advance, Stay, Stay)
+	}
+	t.Run("a second failing pod counts", func(t *testing.T) {
+		s := started(t)
+		s.in.Clusters[0].Pods.Failing = 2
+		s.after(0).is(halted, Finish, Stay, Stay)
+	})
+	t.Run("the old one holding up the roll does not", func(t *testing.T) {
+		started(t).after(time.Hour).after(0).is(noEvidence, Advance, Stay, Stay)
+	})
 }
 
 func (s *scene) unproven(revisions ...string) *scene {
