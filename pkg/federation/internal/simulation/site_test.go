@@ -115,7 +115,7 @@ func (w *world) followPods(m *member) {
 			if slices.ContainsFunc(m.daemonSet(o.Metadata.UID).pods, current) {
 				running = o.revision()
 			}
-			if m.hasDeadNode() || spec.onDelete() || !slices.ContainsFunc(m.nodes, spec.selects) {
+			if m.hasDeadNode() || s.failing || spec.onDelete() || !slices.ContainsFunc(m.nodes, spec.selects) {
 				s.doubtful.Insert(o.revision())
 			}
 		}

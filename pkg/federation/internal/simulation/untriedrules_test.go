@@ -77,7 +77,7 @@ func (w *world) noteValue(x write) {
 	s.wroteWithoutRollout = s.wroteWithoutRollout || !w.recent().alwaysHad(x.agent, hasRollout)
 	v, taken := w.takes(x)
 	if taken {
-		w.saw("a cluster that takes a new " + string(v.kind))
+		w.saw("an advance of kind " + string(v.kind))
 		t.takers[v] = append(t.takers[v], x.member)
 	}
 	if x.before != nil && !x.before.ours() {

@@ -98,7 +98,7 @@ func TestTheStateAndReasonOfAnEntry(t *testing.T) {
 			with(failedInWave, phase(v1alpha1.PhaseComplete), crashed), "Failed Rejected",
 		},
 		"a rollback that is on its way": {with(failedInWave, rolledBack, returning), "Pending RollingBack"},
-		"one with nowhere to go":        {with(rolledBack, granted(settledOn(rev2).Return())), "Pending RollingBack"},
+		"one with nowhere to go":        {with(rolledBack, granted(settledOn(rev2).Return())), "Pending NoWayBack"},
 		"a return outlasts its rollout": {with(returning), "Pending RollingBack"},
 		"a stand-in says so": {
 			with(func(s *scene) { s.cluster.standIn = cause.New(v1alpha1.ReasonStandIn, "first") }), "Ready StandIn",

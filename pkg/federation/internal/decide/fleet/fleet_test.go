@@ -114,7 +114,9 @@ func (c *controller) answer() {
 		m := c.member(cluster.Metadata.Name)
 		seen := m.sync(*cluster.Assigned)
 		if m.runs != nil && c.crashes(cluster.Metadata.Name, m.runs) {
-			seen.Health = health.Verdict{Outcome: health.Failed, Reason: v1alpha1.ReasonCrashLooping, Desired: 3}
+			seen.Health = health.Verdict{
+				Outcome: health.Failed, Reason: v1alpha1.ReasonCrashLooping, Desired: 3, Updated: 3, Failing: 3,
+			}
 		}
 		c.in.Clusters[i].Observed = seen
 	}
