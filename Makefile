@@ -70,15 +70,16 @@ test-node: build bin/tools/image bin/tools/registry ## Run the tests on a real k
 SEED ?= 1
 SEEDS ?= 5
 LENGTH ?= 40s
+BATCH ?= 5
 # A bug from test/chaos/plant, which the run should then find.
 BUG ?=
 
 .PHONY: chaos
-chaos: build ## Run SEEDS seeds of edits and faults, from SEED on, for LENGTH
+chaos: build ## Run SEEDS seeds of edits and faults, from SEED on, for LENGTH, BATCH at a time
 	go run ./test/fleet/prepare
 	$(if $(BUG),go run ./test/chaos/plant '$(BUG)' bin/planted)
 	$(if $(BUG),DAEMONFLEET_BIN='$(CURDIR)/bin/planted') go test -vet=off -count=1 -timeout 0 -v -run 'TestChaos$$' ./test/chaos \
-		-seed $(SEED) -seeds $(SEEDS) -length $(LENGTH)
+		-seed $(SEED) -seeds $(SEEDS) -batch $(BATCH) -length $(LENGTH)
 
 .PHONY: simulate simulate-bugs
 simulate simulate-bugs: SEEDS = 3000

@@ -20,36 +20,29 @@ import (
 	"daemonfleet.io/daemonfleet/test/fleet"
 )
 
-// The Propagations of an installation. Only waved has pods, which cost the most.
-const (
-	// waved goes through m1, m2 and m3 in turn, and rolls back.
-	waved = "waved"
-	// flat changes everywhere at once, and loses and regains clusters and its base.
-	flat = "flat"
-	// braked is treated like flat, but may lose no copy.
-	braked = "braked"
-	// brief is deleted and made again, and meets objects of the members' own.
-	brief = "brief"
-)
-
-var specs = map[string]string{
-	waved: `
-maxRemovals: 100%
-rollout:
-  settle: 100ms
-  onFailure: Rollback
-  waves:
-  - {name: first, clusterSelector: {matchLabels: {name: m1}}, soak: 200ms}
-  - {name: second, clusterSelector: {matchLabels: {name: m2}}}`,
-	flat:   `{maxRemovals: 100%, placement: {clusterSelector: {matchLabels: {selected: "true"}}}}`,
-	braked: `{maxRemovals: 0, placement: {clusterSelector: {matchLabels: {selected: "true"}}}}`,
-	brief:  `{maxRemovals: 100%}`,
-}
-
 var edits = []action{
 	{name: "edit an image", weight: 8, do: func(r *run, dice *rand.Rand) error { return r.setImage(anyApp(dice), "") }},
-	{name: "edit a ConfigMap", weight: 6, do: func(r *run, dice *rand.Rand) error { return r.apply(r.config(anyApp(dice))) }},
-	{name: "break the image", weight: 1, do: func(r *run, _ *rand.Rand) error { return r.setImage(waved, "-missing") }},
+	{name: "edit a ConfigMap", weight: 6, do: func(r *run, dice *rand.Rand) error { return r.setConfig(anyApp(dice)) }},
+	{name: "edit a Secret", weight: 4, do: func(r *run, dice *rand.Rand) error {
+		return r.apply(r.secret(pick(dice, waved, waved, narrow, flat)))
+	}},
+	{name: "rename a key", weight: 1, do: (*run).renameKey},
+	{name: "break the image", weight: 2,
+		do: func(r *run, dice *rand.Rand) error { return r.setImage(pick(dice, waved, waved, adopted), "-missing") },
+		// A Secret that is renewed now must not bring the image back.
+		undo: func(r *run, _ *rand.Rand) error { return r.apply(r.secret(waved)) }},
+	{name: "select other nodes", weight: 3, always: true, do: (*run).selectNodes, undo: (*run).approve},
+	{name: "approve", weight: 4, always: true, do: (*run).approve},
+	{name: "pause copies through a rollout", weight: 1, always: true, lasts: 2 * maxFault,
+		do:   func(r *run, _ *rand.Rand) error { return errors.Join(r.setPaused(true), r.setImage(waved, "")) },
+		undo: func(r *run, _ *rand.Rand) error { return r.setPaused(false) }},
+	{name: "leave out the first wave", weight: 1, lasts: maxFault,
+		do: func(r *run, _ *rand.Rand) error {
+			return errors.Join(r.setExcluded(waved, `["m1"]`), r.setImage(waved, ""))
+		},
+		undo: func(r *run, _ *rand.Rand) error { return r.setExcluded(waved, "null") }},
+	{name: "hand back and adopt", weight: 1, lasts: maxFault,
+		do: func(r *run, _ *rand.Rand) error { return r.deletePropagation(adopted) }, undo: (*run).adopt},
 	{name: "undo", weight: 1, do: (*run).undo},
 	{name: "annotate", weight: 2, do: func(r *run, dice *rand.Rand) error {
 		return r.annotate(anyApp(dice), "chaos.test/touched", strconv.Itoa(dice.Int()))
@@ -65,75 +58,33 @@ var edits = []action{
 		name := pick(dice, flat, braked)
 		return errors.Join(r.deleteBase(name), r.setImage(name, ""))
 	}},
-	{name: "delete or make a Propagation", weight: 2, do: (*run).toggleBrief},
+	{name: "delete or make a Propagation", weight: 3, do: (*run).toggle},
 }
 
-func anyApp(dice *rand.Rand) string { return pick(dice, waved, waved, flat, flat, braked, brief) }
-
-func (r *run) nextVersion() string {
-	r.version++
-	return strconv.Itoa(r.version)
-}
-
-func (r *run) base(name, suffix string) *appsv1.DaemonSet {
-	ds := r.NewDaemonSet(name, "example.com/agent:"+r.nextVersion()+suffix)
-	pod := &ds.Spec.Template.Spec
-	pod.Containers[0].EnvFrom = []corev1.EnvFromSource{{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}}}
-	if name != waved {
-		pod.NodeSelector[fleet.PoolLabel] = "none"
-	}
-	return ds
-}
-
-func (r *run) config(name string) *corev1.ConfigMap {
-	return &corev1.ConfigMap{ObjectMeta: r.Meta(name), Data: map[string]string{"version": r.nextVersion()}}
-}
-
-func (r *run) propagation(name string) *v1alpha1.Propagation {
-	p := r.NewPropagation(name)
-	r.SpecYAML(specs[name])(&p.Spec)
-	return p
-}
-
-// populate makes the objects that the run starts from.
-func (r *run) populate() {
-	r.Must(r.Members[0].EnsureNamespace(r.Ctx, r.Namespace))
-	ownConfig, ownDaemonSet, otherFleets := r.config(brief), r.base(brief, ""), r.base("bystander", "")
-	ownConfig.Labels = map[string]string{check.ForeignLabel: "true"}
-	ownDaemonSet.Labels = ownConfig.Labels
-	otherFleets.Labels = map[string]string{check.ForeignLabel: "true", v1alpha1.LabelManaged: "true"}
-	otherFleets.Annotations = map[string]string{v1alpha1.AnnotationFleet: "another", v1alpha1.AnnotationPropagation: r.Namespace + "/" + brief}
-	r.Members[0].Apply(otherFleets)
-	r.Members[1].Apply(ownConfig)
-	r.Members[2].Apply(ownDaemonSet)
-	for _, name := range []string{waved, flat, braked, brief} {
-		r.Host.Apply(r.config(name), r.base(name, ""), r.propagation(name))
-	}
+func anyApp(dice *rand.Rand) string {
+	return pick(dice, waved, waved, waved, flat, flat, braked, brief, adopted, narrow, sharer)
 }
 
 // setImage also makes a base again that was deleted.
 func (r *run) setImage(name, suffix string) error {
-	err := r.apply(r.base(name, suffix))
-	if name == waved {
-		r.stopped = suffix != "" || (r.stopped && err != nil)
-	}
+	err := r.apply(r.base(name, r.nextVersion()+suffix))
+	r.stopped[name] = suffix != "" || (r.stopped[name] && err != nil)
 	return err
 }
+
+func (r *run) setConfig(name string) error { return r.apply(r.config(name, r.nextVersion())) }
 
 func (r *run) deleteBase(name string) error {
 	return r.Host.Client.AppsV1().DaemonSets(r.Namespace).Delete(r.Ctx, name, metav1.DeleteOptions{})
 }
 
 func (r *run) patchPropagation(name, patch string) error {
-	u, err := fleet.Unstructured(r.NewPropagation(name))
-	if err == nil {
-		_, err = r.Host.Resource(u).Patch(r.Ctx, name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
-	}
+	_, err := r.patch(r.Host, r.NewPropagation(name), types.MergePatchType, patch)
 	return err
 }
 
 func (r *run) annotate(name, key, value string) error {
-	return r.patchPropagation(name, fmt.Sprintf(`{"metadata": {"annotations": {%q: %q}}}`, key, value))
+	return r.patchPropagation(name, annotation(key, value))
 }
 
 // exclude never empties a placement, which the brake would hold for good.
@@ -151,7 +102,12 @@ func (r *run) setExcluded(name, list string) error {
 
 func (r *run) setSelected(selected bool) error {
 	patch := fmt.Sprintf(`{"metadata": {"labels": {"selected": "%t"}}}`, selected)
-	_, err := r.Host.Client.CoreV1().Secrets(r.RegistryNamespace).Patch(r.Ctx, "m3", types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	return r.patchRegistration("m3", patch)
+}
+
+func (r *run) patchRegistration(member, patch string) error {
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: r.RegistryNamespace, Name: member}}
+	_, err := r.patch(r.Host, secret, types.MergePatchType, patch)
 	return err
 }
 
@@ -169,35 +125,131 @@ func (r *run) undo(*rand.Rand) error {
 		return errors.New("there is no earlier revision")
 	}
 	request, err := json.Marshal(v1alpha1.RolloutRequest{
-		ID: time.Now().Format(time.RFC3339Nano), Action: v1alpha1.ActionUndo, Revision: p.Status.Revision, To: earlier[len(earlier)-1],
+		ID: time.Now().Format(time.RFC3339Nano), Action: v1alpha1.ActionUndo,
+		Revision: p.Status.Revision, To: earlier[len(earlier)-1],
 	})
 	if err != nil {
 		return err
 	}
-	r.stopped = true
+	r.stopped[waved] = true
 	return r.annotate(waved, v1alpha1.AnnotationRolloutRequest, string(request))
 }
 
-func (r *run) toggleBrief(*rand.Rand) error {
-	u, err := fleet.Unstructured(r.propagation(brief))
+// renameKey leaves the copies with a key that the host no longer has, until the rollout reaches them.
+func (r *run) renameKey(*rand.Rand) error {
+	r.renames++
+	r.renaming = true
+	if err := errors.Join(r.apply(r.secret(narrow)), r.setImage(narrow, "")); err != nil {
+		return err
+	}
+	r.renaming = false
+	return nil
+}
+
+const noDisk = "none"
+
+func (r *run) selectNodes(dice *rand.Rand) error {
+	r.disk = pick(dice, slices.Concat(check.Disks, check.Disks, []string{"", "", noDisk})...)
+	return r.setImage(narrow, "")
+}
+
+// approve gives narrow what its status asks for, if anything.
+func (r *run) approve(*rand.Rand) error {
+	p, err := r.Propagation(narrow)
+	switch rollout := p.Status.Rollout; {
+	case err != nil:
+		return err
+	case p.Status.CoverageLoss != nil:
+		return r.annotate(narrow, v1alpha1.AnnotationApprovedCoverageLoss, p.Status.CoverageLoss.HoldID)
+	case rollout != nil && rollout.Phase == v1alpha1.PhaseAwaitingApproval:
+		// The resourceVersion keeps the approval from arriving after its rollout has ended.
+		return r.patchPropagation(narrow, fmt.Sprintf(`{"metadata": {"resourceVersion": %q, "annotations": {%q: %q}}}`,
+			p.ResourceVersion, v1alpha1.AnnotationApprovedWaves, p.Status.Revision+"/"+rollout.Wave))
+	}
+	return nil
+}
+
+// setPaused pauses or resumes the copies of waved that follow its first wave.
+func (r *run) setPaused(paused bool) (err error) {
+	for _, m := range r.Members[1:] {
+		patch := annotation(v1alpha1.AnnotationPaused, strconv.FormatBool(paused))
+		if failure := r.editIn(m, &appsv1.DaemonSet{ObjectMeta: r.Meta(waved)}, patch); !apierrors.IsNotFound(failure) {
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
+}
+
+// adopt makes the Propagation again once it has gone. Some members go back to a version of their own first.
+func (r *run) adopt(dice *rand.Rand) error {
+	if err := r.Host.Absent(r.NewPropagation(adopted)); err != nil {
+		return err
+	}
+	for i := range r.Members {
+		if dice.IntN(3) > 0 {
+			continue
+		}
+		if err := r.installOwn(i); err != nil {
+			return err
+		}
+	}
+	return r.apply(r.propagation(adopted))
+}
+
+func (r *run) toggle(dice *rand.Rand) error {
+	name := pick(dice, brief, brief, sharer, sharer, adopted)
+	switch _, err := r.Propagation(name); {
+	case !apierrors.IsNotFound(err):
+		return r.deletePropagation(name)
+	case name == adopted:
+		return r.adopt(dice)
+	}
+	return r.apply(r.propagation(name))
+}
+
+func (r *run) deletePropagation(name string) error {
+	u, err := fleet.Unstructured(r.NewPropagation(name))
 	if err != nil {
 		return err
 	}
-	if _, err = r.Host.Resource(u).Create(r.Ctx, u, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
-		return r.Host.Resource(u).Delete(r.Ctx, brief, metav1.DeleteOptions{})
-	}
-	return err
+	return r.Host.Resource(u).Delete(r.Ctx, name, metav1.DeleteOptions{})
 }
 
 // release takes back only what the controller rightly waits on for ever, so
 // that an edit which it missed is not covered up by a later one.
 func (r *run) release() error {
-	err := errors.Join(r.setExcluded(braked, "null"), r.setSelected(true))
+	err := errors.Join(r.setExcluded(braked, "null"), r.setSelected(true), r.setPaused(false))
 	if _, missing := r.Host.DaemonSet(braked); missing != nil {
 		err = errors.Join(err, r.setImage(braked, ""))
 	}
-	if r.stopped {
-		err = errors.Join(err, r.setImage(waved, ""))
+	for name, stopped := range r.stopped {
+		if stopped {
+			err = errors.Join(err, r.setImage(name, ""))
+		}
 	}
-	return err
+	if r.renaming {
+		err = errors.Join(err, r.renameKey(nil))
+	}
+	base, unread := r.Host.DaemonSet(narrow)
+	if unread == nil && base.Spec.Template.Spec.NodeSelector[check.DiskLabel] == noDisk {
+		r.disk = ""
+		err = errors.Join(err, r.setImage(narrow, ""))
+	}
+	return errors.Join(err, unread)
+}
+
+// disturb does what no later edit can then cover up: drift of each kind, and a
+// new immediate Secret. A paused rollout must keep neither from being put right.
+func (r *run) disturb() {
+	for _, name := range []string{waved, narrow} {
+		r.Must(r.annotate(name, v1alpha1.AnnotationRolloutPaused, "true"))
+	}
+	r.Must(r.apply(r.secret(narrow)))
+	dice := newDice(r.seed)
+	for _, drift := range drifts {
+		r.note("%s", drift.name)
+		if err := drift.do(r, dice); !apierrors.IsNotFound(err) {
+			r.Must(err)
+		}
+	}
 }

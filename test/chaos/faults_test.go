@@ -8,19 +8,16 @@ import (
 	"net/http"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-
 	"daemonfleet.io/daemonfleet/test/fleet"
 	"daemonfleet.io/daemonfleet/test/harness"
 )
 
 var faults = []action{
-	{name: "kill the controller", weight: 1, do: func(r *run, _ *rand.Rand) error { r.restartController(); return nil }},
+	{name: "kill the controller", weight: 1, do: func(r *run, _ *rand.Rand) error { return r.onLeader(r.restart) }},
 	{name: "kill the controller in a write", weight: 2, do: (*run).killInWrite},
 	{name: "freeze the controller", weight: 1,
-		do:   func(r *run, _ *rand.Rand) error { r.Controller.Freeze(); return nil },
-		undo: func(r *run, _ *rand.Rand) error { r.Controller.Thaw(); return nil }},
+		do:   func(r *run, _ *rand.Rand) error { return r.onLeader(func(c *harness.Controller) { c.Freeze() }) },
+		undo: (*run).thaw},
 	{name: "cut", weight: 2, do: func(r *run, dice *rand.Rand) error { r.target(dice).Proxy.Cut(); return nil }},
 	proxyFault("hang", 2, func(p *fleet.Proxy, _ *rand.Rand) { p.Hang() }),
 	proxyFault("refuse", 2, func(p *fleet.Proxy, _ *rand.Rand) { p.Refuse() }),
@@ -39,7 +36,8 @@ var faults = []action{
 	proxyFault("stall one watch", 3, stallWatch),
 	{name: "take back a removal unseen", weight: 2, do: (*run).takeBackUnseen,
 		undo: func(r *run, _ *rand.Rand) error { return r.Host.Proxy.Heal() }},
-	{name: "rotate a credential", weight: 1, do: func(r *run, dice *rand.Rand) error { return r.rotate(pick(dice, r.Members...), dice) }},
+	{name: "rotate a credential", weight: 1,
+		do: func(r *run, dice *rand.Rand) error { return r.rotate(pick(dice, r.Members...), dice) }},
 	{name: "let a credential expire", weight: 1, do: (*run).expire,
 		undo: func(r *run, dice *rand.Rand) error { return r.rotate(pick(dice, r.Members...), dice) }},
 }
@@ -61,7 +59,8 @@ func proxyFault(name string, weight int, cause func(*fleet.Proxy, *rand.Rand)) a
 func isWatch(r fleet.Request) bool { return r.Verb == "watch" }
 
 func reply(p *fleet.Proxy, dice *rand.Rand, status int) {
-	match := pick(dice, nil, fleet.Request.IsWrite, func(r fleet.Request) bool { return r.Verb == "get" || r.Verb == "list" })
+	isRead := func(r fleet.Request) bool { return r.Verb == "get" || r.Verb == "list" }
+	match := pick(dice, nil, fleet.Request.IsWrite, isRead)
 	p.Inject(fleet.Fault{Match: match, Status: status})
 	if dice.IntN(2) == 0 {
 		p.Cut()
@@ -74,7 +73,8 @@ func stallWatch(p *fleet.Proxy, dice *rand.Rand) {
 }
 
 func stall(p *fleet.Proxy, resource string) {
-	p.Inject(fleet.Fault{Match: func(r fleet.Request) bool { return isWatch(r) && r.Resource == resource }, Delay: maxFault})
+	match := func(r fleet.Request) bool { return isWatch(r) && r.Resource == resource }
+	p.Inject(fleet.Fault{Match: match, Delay: maxFault})
 	p.Cut()
 }
 
@@ -99,13 +99,11 @@ func (r *run) takeBackUnseen(dice *rand.Rand) error {
 func (r *run) killInWrite(dice *rand.Rand) error {
 	write := r.target(dice).Proxy.Inject(fleet.Fault{Match: fleet.Request.IsWrite, LoseReply: true, Times: 1})
 	defer write.Remove()
-	name := anyApp(dice)
-	err := r.apply(r.config(name))
+	err := r.setConfig(anyApp(dice))
 	for deadline := time.Now().Add(2 * meanGap); err == nil && write.Hits() == 0 && time.Now().Before(deadline); {
 		time.Sleep(2 * time.Millisecond)
 	}
-	r.restartController()
-	return err
+	return errors.Join(err, r.onLeader(r.restart))
 }
 
 func (r *run) rotate(m *harness.Cluster, dice *rand.Rand) error {
@@ -127,9 +125,7 @@ func (r *run) expire(dice *rand.Rand) error {
 
 func (r *run) setCredential(m *harness.Cluster, id fleet.Identity) error {
 	r.note("  in %s", m.Name)
-	patch := fmt.Appendf(nil, `{"stringData": {"kubeconfig": %q}}`, m.Proxy.Kubeconfig(id))
-	_, err := r.Host.Client.CoreV1().Secrets(r.RegistryNamespace).Patch(r.Ctx, m.Name, types.MergePatchType, patch, metav1.PatchOptions{})
-	return err
+	return r.patchRegistration(m.Name, fmt.Sprintf(`{"stringData": {"kubeconfig": %q}}`, m.Proxy.Kubeconfig(id)))
 }
 
 // heal repeats the ends of faults that were lost while the host was down.
@@ -143,13 +139,17 @@ func (r *run) heal() (err error) {
 }
 
 // breakServers hangs and restarts the host's API server and one member's, in the order that seed draws.
-func breakServers(ctx context.Context, seed uint64, length time.Duration, e *harness.Env, note func(string, ...any)) error {
+func breakServers(
+	ctx context.Context, seed uint64, length time.Duration, e *harness.Env, note func(string, ...any),
+) error {
 	type outage struct {
 		cluster *harness.Cluster
 		restart bool
 	}
 	dice, start := newDice(seed), time.Now()
-	outages := []outage{{e.Host, true}, {e.Host, false}, {pick(dice, e.Members...), true}, {pick(dice, e.Members...), false}}
+	outages := []outage{
+		{e.Host, true}, {e.Host, false}, {pick(dice, e.Members...), true}, {pick(dice, e.Members...), false},
+	}
 	dice.Shuffle(len(outages), func(i, j int) { outages[i], outages[j] = outages[j], outages[i] })
 	slot := length / time.Duration(len(outages)+1)
 	for i, o := range outages {

@@ -27,51 +27,70 @@ type run struct {
 	seed     uint64
 	recorder recorder
 
-	// version is the last one given to an image or a ConfigMap.
+	// version counts those given to images, ConfigMaps and Secrets.
 	version int
-	// stopped is true if the rollout of waved may need a new revision to go on.
-	stopped bool
+	// stopped is true of a rollout that may need a new image to go on.
+	stopped map[string]bool
+	// disk is what narrow selects nodes by, or empty for all.
+	disk string
+	// renames counts those of the key in narrow's Secret. renaming is true if the last may be half done.
+	renames  int
+	renaming bool
 	// good are revisions of waved that have been seen as its last good one.
 	good     []string
 	expiring map[*harness.Cluster]bool
 
-	// logs are those of the controllers that were killed.
+	replicas []*harness.Controller
+	// frozen holds the leaders that are frozen past their Lease, each with a number that the freezing step drew.
+	frozen map[*harness.Controller]uint64
+	// logs are those of the controllers that have ended.
 	logs  []string
 	mu    sync.Mutex
 	notes []line
 }
 
 func newRun(t *testing.T, seed uint64) *run {
-	e := harness.New(t, harness.Options{Members: 3, Nodes: 1, Serial: true})
-	r := &run{Env: e, seed: seed, expiring: map[*harness.Cluster]bool{}}
+	e := harness.New(t, harness.Options{Members: 3, Serial: true})
+	r := &run{
+		Env: e, seed: seed, stopped: map[string]bool{},
+		expiring: map[*harness.Cluster]bool{}, frozen: map[*harness.Controller]uint64{},
+	}
 	r.recorder.namespace, r.recorder.registry = e.Namespace, e.RegistryNamespace
 	return r
 }
 
 // start returns once every copy is in place.
-func (r *run) start(journal *fleet.Journal) {
+func (r *run) start(journal *fleet.Journal, patience time.Duration) {
 	r.recorder.journal = journal
 	for _, m := range r.Members {
 		m.Register("name="+m.Name, "selected=true")
 	}
 	r.populate()
-	r.Controller = r.StartController("--removal-grace=" + grace.String())
+	r.startControllers()
 	r.T.Cleanup(func() {
 		if r.T.Failed() {
 			r.report()
 		}
 	})
-	r.WaitReady(waved)
+	if violations := r.converge(patience); len(violations) > 0 {
+		r.T.Fatalf("seed %d: before any fault: %v", r.seed, violations)
+	}
+	// Any earlier, it would rightly bring narrow's ConfigMap to clusters that narrow has yet to reach.
+	r.Host.Apply(r.propagation(sharer))
 }
 
 func (r *run) play(length time.Duration) {
-	start := time.Now()
-	for _, s := range schedule(r.seed, length, slices.Concat(edits, faults)) {
+	start, actions := time.Now(), slices.Concat(edits, drifts, faults)
+	if r.elects() {
+		actions = append(actions, leaderFaults...)
+	}
+	for _, s := range schedule(r.seed, length, actions) {
 		time.Sleep(time.Until(start.Add(s.at)))
 		// On a slow machine the steps fall behind, and the run still ends on time.
 		if time.Since(start) > length && !s.ends {
 			continue
 		}
+		r.supervise()
 		r.note("%s", s.name)
 		// An edit that finds the host down may or may not have happened. The journal knows.
 		if err := s.do(r, newDice(s.dice)); err != nil {
@@ -81,13 +100,17 @@ func (r *run) play(length time.Duration) {
 }
 
 // judge is called once the API servers are back.
-func (r *run) judge(patience time.Duration) {
+func (r *run) judge(patience time.Duration) check.Counts {
 	r.note("the faults have stopped")
 	r.Eventually("the credentials are valid", r.heal)
 	r.Eventually("nothing is held", r.release)
 	stopped := time.Now()
 	violations := r.converge(patience)
 	took := time.Since(stopped)
+	if len(violations) == 0 {
+		r.disturb()
+		violations = r.converge(patience)
+	}
 
 	events := r.events()
 	steps, counts := check.History(events, grace)
@@ -96,15 +119,16 @@ func (r *run) judge(patience time.Duration) {
 		requests := c.Requests()
 		violations = append(violations, check.Audit(events, r.Namespace, c.Name, requests)...)
 		// An empty record breaks no rule, and even the first copies leave entries in both.
-		if len(requests.Writes()) == 0 || counts.Changes == 0 {
+		if len(requests.Writes()) == 0 || counts[check.Changes] == 0 {
 			r.T.Errorf("seed %d: the journal, or the audit log of %s, shows no write to judge", r.seed, c.Name)
 		}
 	}
 	for _, v := range violations {
 		r.T.Errorf("seed %d: %s", r.seed, v)
 	}
-	r.T.Logf("seed %d: %d kills; %d changes of copies, %d of them after a wave and %d rollbacks; %d deletions; at rest after %s",
-		r.seed, len(r.logs), counts.Changes, counts.WavesPassed, counts.Rollbacks, counts.Deletions, took.Round(time.Second))
+	r.T.Logf("seed %d: %d restarts, %d changes of copies; at rest after %s",
+		r.seed, len(r.logs), counts[check.Changes], took.Round(time.Second))
+	return counts
 }
 
 // converge waits until the clusters are as asked and no member has been written to for a while.
@@ -112,7 +136,12 @@ func (r *run) converge(patience time.Duration) (violations []check.Violation) {
 	ctx, cancel := context.WithTimeout(r.Ctx, patience)
 	defer cancel()
 	for since := time.Now(); ; time.Sleep(rest / 4) {
-		if violations = check.Converged(r.events()); len(violations) == 0 {
+		r.supervise()
+		if err := r.approve(nil); err != nil {
+			r.note("approving failed: %v", err)
+		}
+		violations = check.Converged(r.events())
+		if len(violations) == 0 {
 			violations = r.recentWrites()
 		}
 		// The journal lags a little, so one good look is not enough.
@@ -120,7 +149,8 @@ func (r *run) converge(patience time.Duration) (violations []check.Violation) {
 			return nil
 		}
 		if len(violations) > 0 {
-			if since = time.Now(); ctx.Err() != nil {
+			since = time.Now()
+			if ctx.Err() != nil {
 				return violations
 			}
 		}
@@ -130,7 +160,8 @@ func (r *run) converge(patience time.Duration) (violations []check.Violation) {
 func (r *run) recentWrites() (violations []check.Violation) {
 	for _, m := range r.Members {
 		for _, w := range m.Writes().Since(time.Now().Add(-rest)) {
-			violations = append(violations, check.Violation{Rule: check.NotConverged, Time: w.Time, What: fmt.Sprintf("still writing in %s: %s", m.Name, w.Request)})
+			what := fmt.Sprintf("still writing in %s: %s", m.Name, w.Request)
+			violations = append(violations, check.Violation{Rule: check.NotConverged, Time: w.Time, What: what})
 		}
 	}
 	return violations
@@ -143,12 +174,6 @@ func (r *run) events() []check.Event {
 }
 
 func (r *run) apply(object runtime.Object) error { return r.Host.Cluster.Apply(r.Ctx, object) }
-
-func (r *run) restartController() {
-	killed := r.Controller.Process
-	r.Controller.Restart()
-	r.logs = append(r.logs, killed.Log())
-}
 
 func (r *run) note(format string, args ...any) {
 	r.mu.Lock()

@@ -16,10 +16,14 @@ type action struct {
 	do func(r *run, dice *rand.Rand) error
 	// undo, if set, follows after up to maxFault, with the same dice.
 	undo func(r *run, dice *rand.Rand) error
+	// lasts is added to the time until undo.
+	lasts time.Duration
+	// always keeps the action in every mix, since it has its effect only now and then.
+	always bool
 }
 
 const (
-	meanGap  = 300 * time.Millisecond
+	meanGap  = 250 * time.Millisecond
 	maxFault = 3 * time.Second
 )
 
@@ -48,14 +52,19 @@ func schedule(seed uint64, length time.Duration, actions []action) []step {
 	dice := newDice(seed)
 	deck := slices.Clone(actions[:1])
 	for _, a := range actions {
-		deck = append(deck, slices.Repeat([]action{a}, a.weight*pick(dice, 0, 1, 1, 3))...)
+		share := pick(dice, 0, 1, 1, 3)
+		if a.always {
+			share = max(share, 1)
+		}
+		deck = append(deck, slices.Repeat([]action{a}, a.weight*share)...)
 	}
 	var steps []step
 	for at := time.Duration(0); at < length; at += upTo(dice, 2*meanGap) {
 		a, own := pick(dice, deck...), dice.Uint64()
 		steps = append(steps, step{at, a.name, a.do, own, false})
 		if a.undo != nil {
-			steps = append(steps, step{min(at+upTo(dice, maxFault), length), "end " + a.name, a.undo, own, true})
+			end := min(at+a.lasts+upTo(dice, maxFault), length)
+			steps = append(steps, step{end, "end " + a.name, a.undo, own, true})
 		}
 	}
 	slices.SortStableFunc(steps, func(a, b step) int { return cmp.Compare(a.at, b.at) })

@@ -20,6 +20,8 @@ func Audit(events []Event, namespace, cluster string, requests fleet.AuditEvents
 			name = "daemonsets/" + name
 		case *corev1.ConfigMap:
 			name = "configmaps/" + name
+		case *corev1.Secret:
+			name = "secrets/" + name
 		default:
 			continue
 		}
@@ -33,8 +35,11 @@ func Audit(events []Event, namespace, cluster string, requests fleet.AuditEvents
 	for _, w := range requests.Writes() {
 		var allowed bool
 		switch name := w.Resource + "/" + w.Name; {
+		case cluster == Host && w.Resource == "secrets":
+			// The controller has Secrets of its own there, for those that it stages.
+			allowed = !slices.Contains(propagated, name)
 		case cluster == Host:
-			allowed = slices.Contains([]string{"controllerrevisions", "events", "kubefedclusters"}, w.Resource) ||
+			allowed = slices.Contains([]string{"controllerrevisions", "events", "kubefedclusters", "leases"}, w.Resource) ||
 				(w.Resource == "propagations" && (w.Subresource == "status" || w.Verb == "patch"))
 		case w.Verb == "create" && w.Code >= 400:
 			// It cannot have touched what was there, and one that is refused early is logged without a name.

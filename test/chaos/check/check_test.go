@@ -1,6 +1,7 @@
 package check
 
 import (
+	"maps"
 	"slices"
 	"testing"
 
@@ -32,7 +33,7 @@ func TestHistory(t *testing.T) {
 		"an old exclusion is spent by a later write":   {"exclude m2; wait; include; image host 3; image m2 3; delete m2", DeletedUnasked},
 		"the brake is passed":                          {"brake; exclude m2; wait; delete m2", DeletedUnasked},
 		"the ConfigMap goes before its copy":           {"exclude m2; wait; delete-config m2", DeletedUnasked},
-		"a member's own object is deleted":             {"retire; delete m2; image m2 9 foreign; delete m2", WroteForeign},
+		"a member's own object is deleted":             {"retire; delete m2; image m2 9 foreign=true; delete m2", WroteForeign},
 		"without waves any order will do":              {"image host 3; image m2 3; image m1 3", ""},
 		"waves go in order":                            {"waves; image host 3; image m1 3; ready m1; image m2 3", ""},
 		"the second wave goes first":                   {"waves; image host 3; image m2 3", SkippedWave},
@@ -62,33 +63,52 @@ func TestHistory(t *testing.T) {
 
 func TestHistoryCountsWhatItJudged(t *testing.T) {
 	_, got := History(play(t, "waves; image host 3; image m1 3; ready m1; image m2 3; undo b; image m2 1; retire; delete m1"), testGrace)
-	if want := (Counts{Changes: 5, Deletions: 1, WavesPassed: 1, Rollbacks: 1}); got != want {
+	if want := (Counts{Changes: 5, Deletions: 1, WavesPassed: 1, Rollbacks: 1}); !maps.Equal(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }
 
 func TestConverged(t *testing.T) {
+	const (
+		handedBack = "adopt; gone; mark m1 owners=; mark m2 owners=; config m1 2 owners=; "
+		shared     = "report m1,m2; image m2 7 name=other uses=agent; "
+		complete   = "phase b Complete; report m1,m2; "
+	)
 	for name, c := range map[string]struct {
 		script string
 		want   Rule
 	}{
-		"all is as asked":                 {"report m1,m2", ""},
-		"status lacks a cluster":          {"report m1", NotConverged},
-		"status is about an older base":   {"report m1,m2; image host 1", NotConverged},
-		"an image is old":                 {"image host 3; image m1 3; ready m1; report m1,m2", NotConverged},
-		"a ConfigMap is old":              {"config host 3; config m1 3; report m1,m2", NotConverged},
-		"pods are not ready":              {"image m1 1; report m1,m2", NotConverged},
-		"an excluded cluster is empty":    {"exclude m2; delete m2; delete-config m2; report m1", ""},
-		"a ConfigMap is left behind":      {"exclude m2; delete m2; report m1", NotConverged},
-		"a member's own ConfigMap stays":  {"config m2 9 foreign; report m1,m2", ""},
-		"a finalizer is never taken away": {"retire; delete m1; delete-config m1; delete m2; delete-config m2", NotConverged},
+		"all is as asked":                   {"report m1,m2", ""},
+		"status lacks a cluster":            {"report m1", NotConverged},
+		"status is about an older base":     {"report m1,m2; image host 1", NotConverged},
+		"an image is old":                   {"image host 3; image m1 3; ready m1; report m1,m2", NotConverged},
+		"a ConfigMap is old":                {"config host 3; config m1 3; report m1,m2", NotConverged},
+		"pods are not ready":                {"image m1 1; report m1,m2", NotConverged},
+		"an excluded cluster is empty":      {"exclude m2; delete m2; delete-config m2; report m1", ""},
+		"a ConfigMap is left behind":        {"exclude m2; delete m2; report m1", NotConverged},
+		"a member's own ConfigMap stays":    {"config m2 9 foreign=true; report m1,m2", ""},
+		"an edited copy stays":              {"image m1 1 drift=a; ready m1; report m1,m2", NotConverged},
+		"an edited ConfigMap stays":         {"config m1 drift; report m1,m2", NotConverged},
+		"a deleted copy stays away":         {"delete m1 by-hand=true; report m1,m2", NotConverged},
+		"a Secret is old":                   {"secret host 4; secret m1 4; secret m2 3; report m1,m2", NotConverged},
+		"a DaemonSet is not adopted":        {"mark m1 owners=; report m1,m2", NotConverged},
+		"all is handed back":                {handedBack + "config m2 2 owners=", ""},
+		"a ConfigMap keeps its marks":       {handedBack, NotConverged},
+		"a shared ConfigMap has both marks": {shared + "config m2 2 owners=agent,other", ""},
+		"a shared ConfigMap lacks one":      {shared, NotConverged},
+		"what status names is stored":       {complete + "store revision-of b; grants c; store state-of c", ""},
+		"grants are no revision":            {complete + "store state-of b", NotConverged},
+		"grants are missing":                {complete + "store revision-of b; grants c", NotConverged},
+		"grants outlast the Propagation":    {handedBack + "config m2 2 owners=; store state-of c", NotConverged},
+		"an approval outlasts its rollout":  {complete + "store revision-of b; approve b/rest", NotConverged},
+		"a finalizer is never taken away":   {"retire; delete m1; delete-config m1; delete m2; delete-config m2", NotConverged},
 	} {
 		t.Run(name, func(t *testing.T) { expect(t, Converged(play(t, c.script)), c.want) })
 	}
 }
 
 func TestAudit(t *testing.T) {
-	events := play(t, "config m2 9 foreign")
+	events := play(t, "config m2 9 foreign=true; secret host 3")
 	for name, c := range map[string]struct {
 		cluster string
 		request fleet.Request
@@ -101,6 +121,8 @@ func TestAudit(t *testing.T) {
 		"another name":             {"m1", fleet.Request{Verb: "patch", Resource: "daemonsets", Namespace: "ns", Name: "other"}, WroteForeign},
 		"another namespace":        {"m1", fleet.Request{Verb: "delete", Resource: "daemonsets", Namespace: "other", Name: "agent"}, WroteForeign},
 		"the base":                 {Host, fleet.Request{Verb: "update", Resource: "daemonsets", Namespace: "ns", Name: "agent"}, WroteForeign},
+		"a Secret on the host":     {Host, fleet.Request{Verb: "update", Resource: "secrets", Name: "agent"}, WroteForeign},
+		"a snapshot of it":         {Host, fleet.Request{Verb: "create", Resource: "secrets", Name: "agent-fleet-1"}, ""},
 		"status":                   {Host, fleet.Request{Verb: "update", Resource: "propagations", Subresource: "status"}, ""},
 		"a Propagation's spec":     {Host, fleet.Request{Verb: "update", Resource: "propagations"}, WroteForeign},
 	} {

@@ -1,44 +1,18 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 )
-
-// Rule names a promise.
-type Rule string
-
-// The ways to break one.
-const (
-	DeletedUnasked Rule = "deleted-unasked"
-	WroteForeign   Rule = "wrote-foreign"
-	SkippedWave    Rule = "skipped-wave"
-	WentBack       Rule = "went-back"
-	// Relapsed is a revision written again to a cluster that it was rolled back from.
-	Relapsed Rule = "relapsed"
-	// StoppedUnasked is a rollout that halted or rolled back with nothing wrong in its revision.
-	StoppedUnasked Rule = "stopped-unasked"
-	NotConverged   Rule = "not-converged"
-)
-
-// Violation is a broken promise.
-type Violation struct {
-	Rule Rule
-	Time time.Time
-	What string
-}
-
-func (v Violation) String() string {
-	return fmt.Sprintf("%s at %s: %s", v.Rule, v.Time.Format("15:04:05.000"), v.What)
-}
-
-// Counts say how much the rules had to judge, since an idle controller breaks none of them.
-type Counts struct{ Changes, Deletions, WavesPassed, Rollbacks int }
 
 // moment is an event's position in the history, from 1, and its time.
 type moment struct {
@@ -53,6 +27,8 @@ type judge struct {
 	now   moment
 	apps  map[string]*app
 	sites map[place]*site
+	// leader is the last holder of the Lease.
+	leader string
 
 	violations []Violation
 	counts     Counts
@@ -60,37 +36,58 @@ type judge struct {
 
 // app is the past of one Propagation.
 type app struct {
-	// imageEdited and configEdited hold when the host first had each version.
-	imageEdited, configEdited map[int]int
+	// imageEdited, configEdited and secretEdited hold when the host first had each version.
+	imageEdited, configEdited, secretEdited map[int]int
+	// pods holds the base's pod for each version of the image.
+	pods map[int]*corev1.PodSpec
 	// brokenAt is when a member last held a broken image, and undoneAt when an undo was last requested.
 	brokenAt, undoneAt int
 	// revisionAt is when status began to name its present revision.
 	revisionAt int
+	// stoppedAtSecret holds the revision that was halted or rolled back when each version of the Secret was made.
+	stoppedAtSecret map[int]string
+	// approvals are those of waves, as REVISION/WAVE, and approvedAt is when the last was given.
+	approvals  sets.Set[string]
+	approvedAt int
+	// holds has the status that first showed each hold for lost nodes.
+	holds map[string]*v1alpha1.PropagationStatus
 }
 
 // site is the past of one Propagation in one member.
 type site struct {
 	absences []absence
-	// runs is what the member held when the copy's spec was last written.
-	runs content
-	// proved holds what has been ready here.
-	proved map[content]bool
-	// reverted holds when the copy was rolled back from each content.
-	reverted map[content]int
+	// pausedAt is when the copy was last seen paused, or resumed.
+	pausedAt int
+	// sent is what was last written to each object, drift aside, and runs is what sent was at the last write of a spec.
+	sent, runs content
+	// secret is the last version written to the Secret, staged or not.
+	secret int
+	// deletedByHand holds the kinds of the objects that drift has deleted, and that have not been made again.
+	deletedByHand sets.Set[string]
+	// ran holds what has run here, own what did without the controller's marks, and proved what has been ready.
+	// The first two leave out the Secret, which can be staged on an earlier revision.
+	ran, own, proved sets.Set[content]
+	// reverted holds the last rollback from each image and ConfigMap.
+	reverted map[content]reversal
+	// caughtUp is what the cluster last got after its rollout had completed, and caughtUpAt is when.
+	caughtUp   content
+	caughtUpAt int
+	// approvedLoss holds how many nodes each revision may lose here.
+	approvedLoss map[string]int
+	// disks are the selectors that the copy has had since its Propagation was last Ready.
+	disks sets.Set[string]
 }
 
 // History checks every step of a run. grace is the controller's --removal-grace.
 func History(events []Event, grace time.Duration) ([]Violation, Counts) {
-	j := &judge{world: newWorld(), grace: grace, apps: map[string]*app{}, sites: map[place]*site{}}
+	j := &judge{world: newWorld(), grace: grace, apps: map[string]*app{}, sites: map[place]*site{}, counts: Counts{}}
 	for i, e := range events {
 		j.now = moment{i + 1, e.Time}
-		at := place{e.Cluster, e.Object.GetName()}
-		daemonSet, propagation := j.daemonSets[at], j.propagations[at.name]
-		j.apply(e)
+		before := j.apply(e)
 		if e.Cluster == Host {
-			j.hostChanged(e, propagation)
+			j.hostChanged(e, before)
 		} else {
-			j.memberChanged(at, e, daemonSet)
+			j.memberChanged(place{e.Cluster, e.Object.GetName()}, e, before)
 		}
 		for at, ds := range j.daemonSets {
 			if _, broken := imageVersion(ds); broken && at.cluster != Host {
@@ -101,20 +98,28 @@ func History(events []Event, grace time.Duration) ([]Violation, Counts) {
 	return j.violations, j.counts
 }
 
-func (j *judge) hostChanged(e Event, before *v1alpha1.Propagation) {
+func (j *judge) hostChanged(e Event, before metav1.Object) {
+	j.checkLeak(e.Object)
 	name := e.Object.GetName()
 	switch o := e.Object.(type) {
-	case *appsv1.DaemonSet, *corev1.ConfigMap:
-		a, c := j.app(name), j.content(place{Host, name})
-		if a.imageEdited[c.image] == 0 {
-			a.imageEdited[c.image] = j.now.order
+	case *appsv1.DaemonSet:
+		a := j.app(name)
+		image, _ := imageVersion(o)
+		a.imageEdited[image], a.pods[image] = cmp.Or(a.imageEdited[image], j.now.order), &o.Spec.Template.Spec
+	case *corev1.ConfigMap:
+		a := j.app(name)
+		a.configEdited[version(o)] = cmp.Or(a.configEdited[version(o)], j.now.order)
+	case *corev1.Secret:
+		if !registration(o) {
+			j.secretEdited(o)
 		}
-		if a.configEdited[c.config] == 0 {
-			a.configEdited[c.config] = j.now.order
-		}
+	case *coordinationv1.Lease:
+		j.leaseChanged(o)
 	case *v1alpha1.Propagation:
-		if before != nil {
-			j.propagationChanged(before, o)
+		if old, existed := before.(*v1alpha1.Propagation); existed {
+			j.propagationChanged(old, o)
+		} else {
+			j.propagationMade(name)
 		}
 	}
 	for name := range j.apps {
@@ -124,44 +129,87 @@ func (j *judge) hostChanged(e Event, before *v1alpha1.Propagation) {
 	}
 }
 
-func (j *judge) memberChanged(at place, e Event, before *appsv1.DaemonSet) {
+func (j *judge) memberChanged(at place, e Event, before metav1.Object) {
 	ds, isCopy := e.Object.(*appsv1.DaemonSet)
+	old, _ := before.(*appsv1.DaemonSet)
+	if old != nil && paused(old) {
+		j.site(at).pausedAt = j.now.order
+	}
 	switch {
 	case foreign(e.Object) && e.Deleted:
 		j.fail(WroteForeign, "the member's own %s was deleted", at)
 	case foreign(e.Object):
+	case e.Deleted && e.Object.GetAnnotations()[DeletedAnnotation] != "":
+		j.site(at).deletedByHand.Insert(kindOf(e.Object))
 	case isCopy && e.Deleted:
-		j.copyDeleted(at)
+		j.copyDeleted(at, ds)
 	case isCopy:
-		if before == nil || before.Generation != ds.Generation {
-			j.copyWritten(at)
-		}
-		if s := j.site(at); rolledOut(ds) && ds.Status.DesiredNumberScheduled > 0 {
-			s.proved[s.runs] = true
-		}
-	case !e.Deleted:
-		j.configWritten(at)
-	case before != nil && !foreign(before):
-		j.fail(DeletedUnasked, "the ConfigMap of %s was deleted while the copy needs it", at)
+		j.copyChanged(at, old, ds)
+	case e.Deleted:
+		j.dependencyDeleted(at, e.Object)
+	default:
+		j.dependencyChanged(at, before, e.Object)
 	}
+}
+
+// copyChanged works out who wrote a DaemonSet in a member, and what they changed.
+func (j *judge) copyChanged(at place, before, after *appsv1.DaemonSet) {
+	s := j.site(at)
+	respecified := before == nil || before.Generation != after.Generation
+	if before != nil && marked(before) && marked(after) {
+		j.checkSequence(at, before, after)
+	}
+	switch {
+	case before != nil && driftOf(after) != "" && driftOf(after) != driftOf(before):
+	case !marked(after):
+		j.unmarkedWritten(at, before, after)
+	case before != nil && !marked(before):
+		j.adopted(at, before, after)
+	case respecified:
+		j.specWritten(at, before, after)
+	}
+	if rolledOut(after) && after.Status.DesiredNumberScheduled > 0 && driftOf(after) == "" {
+		s.proved.Insert(s.runs)
+	}
+}
+
+// specWritten judges a spec that the controller has written.
+func (j *judge) specWritten(at place, before, after *appsv1.DaemonSet) {
+	if before != nil && paused(before) {
+		j.fail(WrotePaused, "%s was written while it was paused", at)
+	}
+	j.checkWriter(at, after)
+	j.checkRepair(at, before, after)
+	j.checkCoverage(at, before, after)
+	j.checkContent(at, before, after)
 }
 
 func (j *judge) app(name string) *app {
 	if j.apps[name] == nil {
-		j.apps[name] = &app{imageEdited: map[int]int{}, configEdited: map[int]int{}}
+		j.apps[name] = &app{
+			imageEdited: map[int]int{}, configEdited: map[int]int{}, secretEdited: map[int]int{},
+			pods: map[int]*corev1.PodSpec{}, stoppedAtSecret: map[int]string{},
+			approvals: sets.New[string](), holds: map[string]*v1alpha1.PropagationStatus{},
+		}
 	}
 	return j.apps[name]
 }
 
 func (j *judge) site(at place) *site {
 	if j.sites[at] == nil {
-		j.sites[at] = &site{proved: map[content]bool{}, reverted: map[content]int{}}
+		j.sites[at] = &site{
+			ran: sets.New[content](), own: sets.New[content](), proved: sets.New[content](),
+			deletedByHand: sets.New[string](), disks: sets.New[string](),
+			reverted: map[content]reversal{}, approvedLoss: map[string]int{},
+		}
 	}
 	return j.sites[at]
 }
 
 // edited returns the earliest that the controller can have known of content.
-func (a *app) edited(c content) int { return max(a.imageEdited[c.image], a.configEdited[c.config]) }
+func (a *app) edited(c content) int {
+	return max(a.imageEdited[c.image], a.configEdited[c.config], a.secretEdited[c.secret])
+}
 
 func (j *judge) fail(rule Rule, format string, args ...any) {
 	j.violations = append(j.violations, Violation{rule, j.now.time, fmt.Sprintf(format, args...)})

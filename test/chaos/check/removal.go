@@ -3,6 +3,7 @@ package check
 import (
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
@@ -17,7 +18,8 @@ type absence struct {
 func (j *judge) trackAbsence(at place) {
 	s := j.site(at)
 	open := len(s.absences) > 0 && s.absences[len(s.absences)-1].end.order == 0
-	switch wanted := j.wanted(at); {
+	// The deletion of a Propagation that orphans its copies is no reason to remove one.
+	switch wanted := j.wanted(at) || (j.specs[at.name].orphans() && j.retired(at.name)); {
 	case wanted && open:
 		s.absences[len(s.absences)-1].end = j.now
 	case !wanted:
@@ -31,16 +33,23 @@ func (j *judge) trackAbsence(at place) {
 
 // absencesAfter returns those that had not ended by the given position.
 func (s *site) absencesAfter(order int) []absence {
-	return slices.DeleteFunc(slices.Clone(s.absences), func(a absence) bool { return a.end.order != 0 && a.end.order <= order })
+	ended := func(a absence) bool { return a.end.order != 0 && a.end.order <= order }
+	return slices.DeleteFunc(slices.Clone(s.absences), ended)
 }
 
 // copyDeleted allows a deletion to arrive after its cause has been taken back,
 // but not once the member has been sent something that was edited later.
-func (j *judge) copyDeleted(at place) {
-	j.counts.Deletions++
+func (j *judge) copyDeleted(at place, ds *appsv1.DaemonSet) {
+	j.counts[Deletions]++
+	if j.shares(at, ds) {
+		j.counts[SharerRemovals]++
+	}
+	if paused(ds) {
+		j.fail(WrotePaused, "%s was deleted while it was paused", at)
+	}
 	s := j.site(at)
 	held := s.runs
-	s.runs = content{}
+	s.runs, s.sent.image = content{}, 0
 	causes := s.absencesAfter(j.app(at.name).edited(held))
 	if len(causes) == 0 {
 		j.fail(DeletedUnasked, "%s was deleted, and has been wanted ever since %s was made", at, held)
@@ -59,4 +68,14 @@ func (j *judge) copyDeleted(at place) {
 	if lasted < j.grace/2 && !slices.ContainsFunc(causes, func(a absence) bool { return a.retired }) {
 		j.fail(DeletedUnasked, "%s was deleted, but was unwanted for only %s of a grace of %s", at, lasted, j.grace)
 	}
+}
+
+// shares reports whether a copy that has gone leaves one of its ConfigMaps to another.
+func (j *judge) shares(at place, ds *appsv1.DaemonSet) bool {
+	for config := range j.configs {
+		if config.cluster == at.cluster && uses(ds, configMap, config.name) && len(j.users(config, configMap)) > 0 {
+			return true
+		}
+	}
+	return false
 }

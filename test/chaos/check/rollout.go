@@ -1,89 +1,156 @@
 package check
 
 import (
-	"encoding/json"
-	"maps"
 	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
 
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 )
 
-// copyWritten judges a new spec. The ConfigMap is written first, so the two are one revision now.
-func (j *judge) copyWritten(at place) {
+// reversal is a rollback in one cluster.
+type reversal struct {
+	order    int
+	from     content
+	revision string
+}
+
+// checkContent judges a new spec. The dependencies are written first, so all are of one revision now.
+func (j *judge) checkContent(at place, before, after *appsv1.DaemonSet) {
+	s := j.site(at)
+	s.sent.image, _ = imageVersion(after)
+	was, now := s.runs, s.sent
+	if config := j.configs[at]; config != nil && foreign(config) {
+		now.config = version(config)
+	}
+	if was == now {
+		return
+	}
+	j.counts[Changes]++
+	if now.image < was.image || now.config < was.config || now.secret < was.secret {
+		j.returned(at, was, now, before)
+	} else {
+		j.advanced(at, was, now, revisionOf(after))
+	}
+	s.runs = now
+	s.ran.Insert(now.withoutSecret())
+}
+
+func (j *judge) advanced(at place, was, now content, revision string) {
 	a, s := j.app(at.name), j.site(at)
-	was, now := s.runs, j.content(at)
-	if s.runs = now; was == now {
-		return
-	}
-	j.counts.Changes++
-	if now.image < was.image || now.config < was.config {
-		j.counts.Rollbacks++
-		j.wentBack(at, was, now)
-		s.reverted[was] = j.now.order
-		return
-	}
-	if s.reverted[now] > a.undoneAt && !s.proved[now] {
-		j.fail(Relapsed, "%s was rolled back from %s, and got it again", at, now)
+	if r, found := s.reverted[now.withoutSecret()]; found && r.order > a.undoneAt {
+		// A Secret that is renewed after a rollback must not bring back what was withdrawn.
+		renewed := r.revision != "" && a.stoppedAtSecret[now.secret] == r.revision
+		if renewed || (r.from == now && !s.proved.Has(now)) {
+			j.fail(Relapsed, "%s was rolled back from %s, and got %s", at, r.from, now)
+		}
 	}
 	if j.wave(at) > 0 {
-		j.counts.WavesPassed++
+		j.counts[WavesPassed]++
+		j.checkStandIn(at, now)
 	}
 	j.checkWaves(at, now, func(proved content) bool { return proved == now })
-}
-
-// configWritten lets a ConfigMap return to the copy's own, which undoes a change that was cut short.
-func (j *judge) configWritten(at place) {
-	runs, config := j.site(at).runs, j.content(at).config
-	switch {
-	case config < runs.config:
-		j.wentBack(at, runs, content{runs.image, config})
-	case config > runs.config:
-		j.checkWaves(at, content{config: config}, func(proved content) bool { return proved.config == config })
-	}
-}
-
-func (j *judge) wentBack(at place, was, now content) {
-	a, p := j.app(at.name), j.propagations[at.name]
-	automatic := p != nil && p.Spec.Rollout != nil && p.Spec.Rollout.OnFailure == v1alpha1.FailureRollback
-	if made := a.edited(was); a.undoneAt < made && (!automatic || a.brokenAt < made) {
-		j.fail(WentBack, "%s went from %s to %s", at, was, now)
-	}
-}
-
-// checkWaves requires proof from each cluster of an earlier wave that has been placed throughout.
-func (j *judge) checkWaves(at place, sent content, proves func(content) bool) {
-	for _, cluster := range slices.Sorted(maps.Keys(j.members)) {
-		earlier := place{cluster, at.name}
-		s := j.site(earlier)
-		if j.wave(earlier) >= j.wave(at) || len(s.absencesAfter(j.app(at.name).edited(sent))) > 0 {
-			continue
-		}
-		if !slices.ContainsFunc(slices.Collect(maps.Keys(s.proved)), proves) {
-			j.fail(SkippedWave, "%s got %s, which has not been ready in %s", at, sent, cluster)
-		}
-	}
-}
-
-func (j *judge) propagationChanged(before, after *v1alpha1.Propagation) {
-	a, request := j.app(after.Name), after.Annotations[v1alpha1.AnnotationRolloutRequest]
-	if request != before.Annotations[v1alpha1.AnnotationRolloutRequest] {
-		a.undoneAt = j.now.order
-	}
-	isNew := before.Status.Revision != after.Status.Revision
-	if isNew {
-		a.revisionAt = j.now.order
-	}
-	if !stopped(after) || (stopped(before) && !isNew) || (a.brokenAt > 0 && a.brokenAt >= a.revisionAt-1) {
+	if was == (content{}) {
 		return
 	}
-	var undo v1alpha1.RolloutRequest
-	if json.Unmarshal([]byte(request), &undo) != nil || undo.Revision != after.Status.Revision {
-		j.fail(StoppedUnasked, "%s is %s: %s", after.Name, after.Status.Rollout.Phase, after.Status.Rollout.Message)
+	j.checkCatchUp(at, now, revision)
+	if wave := j.gatedWave(at); wave != "" {
+		j.counts[Approvals]++
+		if !a.approvals.Has(revision + "/" + wave) {
+			j.fail(Unapproved, "%s got revision %s, which nobody approved for wave %s", at, revision, wave)
+		}
 	}
 }
 
-func stopped(p *v1alpha1.Propagation) bool {
-	r := p.Status.Rollout
-	return r != nil && (r.Phase == v1alpha1.PhaseHalted || r.Phase == v1alpha1.PhaseRollingBack ||
-		r.Phase == v1alpha1.PhaseRolledBack)
+// returned requires a reason to go back, and a place to go that the cluster knows.
+func (j *judge) returned(at place, was, now content, before *appsv1.DaemonSet) {
+	j.counts[Rollbacks]++
+	a, s, target := j.app(at.name), j.site(at), now.withoutSecret()
+	if was.withoutSecret() != target {
+		s.reverted[was.withoutSecret()] = reversal{j.now.order, was, revisionOf(before)}
+	}
+	if !j.checkReason(at, was, now) || s.own.Has(target) {
+		return
+	}
+	// An undo names a revision for all, and a cluster that came late has no past of its own.
+	borrows := a.undoneAt > 0 || len(s.absences) > 0
+	provedElsewhere := j.provedAnywhere(at.name, func(proved content) bool { return proved.withoutSecret() == target })
+	if _, broken := imageVersion(j.daemonSets[at]); broken || (!s.ran.Has(target) && (!borrows || !provedElsewhere)) {
+		j.fail(WrongReturn, "%s went from %s to %s, which it has not run well", at, was, now)
+	}
+}
+
+// checkReason reports whether a failure or an undo explains why a cluster went back.
+func (j *judge) checkReason(at place, was, now content) bool {
+	a, rollout := j.app(at.name), j.specs[at.name].Rollout
+	automatic := rollout != nil && rollout.OnFailure == v1alpha1.FailureRollback
+	if made := a.edited(was); a.undoneAt < made && (!automatic || a.brokenAt < made) {
+		j.fail(WentBack, "%s went from %s to %s", at, was, now)
+		return false
+	}
+	return true
+}
+
+// checkWaves requires proof from each cluster of an earlier wave that has taken part throughout.
+func (j *judge) checkWaves(at place, sent content, proves func(content) bool) {
+	for _, earlier := range j.peers(at, sent) {
+		if j.wave(earlier) < j.wave(at) && !slices.ContainsFunc(j.site(earlier).proved.UnsortedList(), proves) {
+			j.fail(SkippedWave, "%s got %s, which has not been ready in %s", at, sent, earlier.cluster)
+		}
+	}
+}
+
+// checkStandIn lets one cluster of a later wave try what has been ready nowhere.
+func (j *judge) checkStandIn(at place, sent content) {
+	if j.provedAnywhere(at.name, func(proved content) bool { return proved == sent }) {
+		return
+	}
+	j.counts[StandIns]++
+	for _, peer := range j.peers(at, sent) {
+		if j.wave(peer) == j.wave(at) && j.site(peer).runs == sent {
+			j.fail(NoneWentFirst, "%s got %s, which the stand-in %s has not proved", at, sent, peer.cluster)
+		}
+	}
+}
+
+// checkCatchUp lets one cluster go first of those that get a revision after it has completed.
+func (j *judge) checkCatchUp(at place, sent content, revision string) {
+	p := j.propagations[at.name]
+	if p == nil || p.Spec.Rollout == nil || phaseOf(p) != v1alpha1.PhaseComplete || p.Status.Revision != revision {
+		return
+	}
+	j.counts[CatchUps]++
+	j.site(at).caughtUp, j.site(at).caughtUpAt = sent, j.now.order
+	var trying []string
+	for _, cluster := range j.clusters() {
+		peer := place{cluster, at.name}
+		switch s := j.site(peer); {
+		case peer == at || s.caughtUp != sent:
+		case s.proved.Has(sent):
+			return
+		case len(s.absencesAfter(j.app(at.name).edited(sent))) == 0 && s.pausedAt < s.caughtUpAt && !j.isPaused(peer):
+			trying = append(trying, cluster)
+		}
+	}
+	if len(trying) > 0 {
+		j.fail(NoneWentFirst, "%s caught up with %s beside %v", at, sent, trying)
+	}
+}
+
+// peers returns the other clusters that have been placed, and not paused, ever since sent was made.
+func (j *judge) peers(at place, sent content) (peers []place) {
+	made := j.app(at.name).edited(sent)
+	for _, cluster := range j.clusters() {
+		peer := place{cluster, at.name}
+		if s := j.site(peer); peer != at && len(s.absencesAfter(made)) == 0 && s.pausedAt <= made && !j.isPaused(peer) {
+			peers = append(peers, peer)
+		}
+	}
+	return peers
+}
+
+func (j *judge) provedAnywhere(name string, match func(content) bool) bool {
+	return slices.ContainsFunc(j.clusters(), func(cluster string) bool {
+		return slices.ContainsFunc(j.site(place{cluster, name}).proved.UnsortedList(), match)
+	})
 }

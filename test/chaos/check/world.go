@@ -1,9 +1,8 @@
 package check
 
 import (
+	"maps"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -14,18 +13,11 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 )
 
-const (
-	// Host is the name of the host in events.
-	Host = "host"
-	// ForeignLabel marks an object in a member that the controller must leave alone.
-	ForeignLabel = "chaos.test/foreign"
-)
-
 // Event is a write that a cluster has stored.
 type Event struct {
 	Time    time.Time
 	Cluster string
-	// Object is a DaemonSet, a ConfigMap, a Propagation or a registration Secret.
+	// Object is a DaemonSet, a ConfigMap or a Secret, or on the host a Propagation, a ControllerRevision or the Lease.
 	Object  metav1.Object
 	Deleted bool
 }
@@ -35,38 +27,83 @@ type place struct{ cluster, name string }
 
 func (p place) String() string { return p.name + " in " + p.cluster }
 
+// spec is that of a Propagation.
+type spec v1alpha1.PropagationSpec
+
+func (s spec) adopts() bool  { return s.ConflictPolicy == v1alpha1.ConflictAdopt }
+func (s spec) orphans() bool { return s.DeletionPolicy == v1alpha1.DeletionOrphan }
+
+func (s spec) stagesSecrets() bool {
+	return s.Rollout != nil && s.Rollout.SecretUpdates == v1alpha1.SecretUpdatesStaged
+}
+
 // world is what the clusters hold after some events.
 type world struct {
 	daemonSets   map[place]*appsv1.DaemonSet
 	configs      map[place]*corev1.ConfigMap
+	secrets      map[place]*corev1.Secret
 	propagations map[string]*v1alpha1.Propagation
-	members      map[string]*corev1.Secret
+	// specs outlast their Propagations, as late writes do.
+	specs   map[string]spec
+	members map[string]*corev1.Secret
+	// stored are the ControllerRevisions on the host.
+	stored map[string]*appsv1.ControllerRevision
 }
 
 func newWorld() *world {
 	return &world{
 		daemonSets: map[place]*appsv1.DaemonSet{}, configs: map[place]*corev1.ConfigMap{},
-		propagations: map[string]*v1alpha1.Propagation{}, members: map[string]*corev1.Secret{},
+		secrets: map[place]*corev1.Secret{}, propagations: map[string]*v1alpha1.Propagation{}, specs: map[string]spec{},
+		members: map[string]*corev1.Secret{}, stored: map[string]*appsv1.ControllerRevision{},
 	}
 }
 
-func (w *world) apply(e Event) {
+// apply returns the object that the event replaces, or nil.
+func (w *world) apply(e Event) metav1.Object {
+	at := place{e.Cluster, e.Object.GetName()}
 	switch o := e.Object.(type) {
 	case *appsv1.DaemonSet:
-		store(w.daemonSets, place{e.Cluster, o.Name}, o, e.Deleted)
+		return store(w.daemonSets, at, o, e.Deleted)
 	case *corev1.ConfigMap:
-		store(w.configs, place{e.Cluster, o.Name}, o, e.Deleted)
+		return store(w.configs, at, o, e.Deleted)
+	case *appsv1.ControllerRevision:
+		return store(w.stored, o.Name, o, e.Deleted)
 	case *v1alpha1.Propagation:
-		store(w.propagations, o.Name, o, e.Deleted)
+		w.specs[o.Name] = spec(o.Spec)
+		return store(w.propagations, o.Name, o, e.Deleted)
 	case *corev1.Secret:
-		store(w.members, o.Name, o, e.Deleted)
+		if registration(o) {
+			return store(w.members, o.Name, o, e.Deleted)
+		}
+		return store(w.secrets, at, o, e.Deleted)
 	}
+	return nil
 }
 
-func store[K comparable, V any](m map[K]V, key K, value V, deleted bool) {
-	if m[key] = value; deleted {
+func store[K comparable, V metav1.Object](m map[K]V, key K, value V, deleted bool) (before metav1.Object) {
+	if old, found := m[key]; found {
+		before = old
+	}
+	m[key] = value
+	if deleted {
 		delete(m, key)
 	}
+	return before
+}
+
+func (w *world) clusters() []string { return slices.Sorted(maps.Keys(w.members)) }
+
+func (w *world) isPaused(at place) bool { return w.daemonSets[at] != nil && paused(w.daemonSets[at]) }
+
+// users returns the names of the copies that need a ConfigMap or a Secret.
+func (w *world) users(of place, kind string) (names []string) {
+	for at, ds := range w.daemonSets {
+		if at.cluster == of.cluster && !foreign(ds) && uses(ds, kind, of.name) {
+			names = append(names, at.name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // retired reports whether a Propagation has been deleted.
@@ -92,52 +129,23 @@ func (w *world) selects(selector *metav1.LabelSelector, cluster string) bool {
 
 // wave returns a cluster's place in the order of waves.
 func (w *world) wave(at place) int {
-	p := w.propagations[at.name]
-	if p == nil || p.Spec.Rollout == nil {
+	rollout := w.specs[at.name].Rollout
+	if rollout == nil {
 		return 0
 	}
-	for i, wave := range p.Spec.Rollout.Waves {
+	for i, wave := range rollout.Waves {
 		if w.selects(wave.ClusterSelector, at.cluster) {
 			return i
 		}
 	}
-	return len(p.Spec.Rollout.Waves)
+	return len(rollout.Waves)
 }
 
-// content is the versions of an image and a ConfigMap. Zero is absent.
-type content struct{ image, config int }
-
-func (c content) String() string {
-	switch {
-	case c == content{}:
-		return "nothing"
-	case c.image == 0:
-		return "config " + strconv.Itoa(c.config)
+// gatedWave returns the name of a cluster's wave if that needs approval.
+func (w *world) gatedWave(at place) string {
+	rollout, i := w.specs[at.name].Rollout, w.wave(at)
+	if rollout == nil || i == len(rollout.Waves) || !rollout.Waves[i].RequireApproval {
+		return ""
 	}
-	return "image " + strconv.Itoa(c.image) + " with config " + strconv.Itoa(c.config)
-}
-
-func (w *world) content(at place) (c content) {
-	if ds := w.daemonSets[at]; ds != nil {
-		c.image, _ = imageVersion(ds)
-	}
-	if config := w.configs[at]; config != nil {
-		c.config, _ = strconv.Atoi(config.Data["version"])
-	}
-	return c
-}
-
-func imageVersion(ds *appsv1.DaemonSet) (version int, broken bool) {
-	_, tag, _ := strings.Cut(ds.Spec.Template.Spec.Containers[0].Image, ":")
-	number, _, broken := strings.Cut(tag, "-")
-	version, _ = strconv.Atoi(number)
-	return version, broken
-}
-
-func foreign(o metav1.Object) bool { return o.GetLabels()[ForeignLabel] != "" }
-
-// rolledOut reports whether every node that should runs the current pod.
-func rolledOut(ds *appsv1.DaemonSet) bool {
-	s := ds.Status
-	return s.ObservedGeneration == ds.Generation && s.UpdatedNumberScheduled == s.DesiredNumberScheduled && s.NumberAvailable == s.DesiredNumberScheduled
+	return rollout.Waves[i].Name
 }
