@@ -152,7 +152,7 @@ func TestStagedSecretsReachTheCanaryAloneAndAreUndone(t *testing.T) {
 	f.NoWritesSince(upgraded, rolloutQuiet, f.later...)
 	holds("1.18.6", f.Members...)
 
-	f.rollout("retire").OK()
+	f.CLI("retire", "agent").OK()
 	f.WaitDeleted("agent")
 	f.waitSnapshots(0)
 }
