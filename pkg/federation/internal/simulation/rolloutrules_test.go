@@ -91,6 +91,10 @@ func completesOnEvidence(w *world, a *agent, next *v1alpha1.Propagation) error {
 	if phaseOf(next) != v1alpha1.PhaseComplete || t.completed || !w.since(t.began).alwaysHad(a, hasWaves) {
 		return nil
 	}
+	// A cluster stays in the wave that it started in, so the waves as they are now may not be those that passed.
+	if t.soaked.Len() > 0 && w.steadyWaves(a) == nil {
+		return nil
+	}
 	for _, v := range w.views(a, next.Status, goodBefore(w.propagation(a), next)) {
 		waves := slices.DeleteFunc(w.waves(v), func(candidate wave) bool { return len(candidate.changing) == 0 })
 		if len(waves) == 0 {

@@ -23,7 +23,7 @@ const (
 	imageValue  valueKind = "image"
 	configValue valueKind = "config"
 	secretValue valueKind = "credentials"
-	// absenceValue is the lack of a binding, and has the revision that dropped it for its text.
+	// absenceValue is the lack of a binding, and has its name for its text.
 	absenceValue valueKind = "lack of a binding"
 )
 
@@ -37,7 +37,7 @@ func (w *world) valueOf(x write) (value, bool) {
 	case x.after != nil && x.after.Metadata.Name == credentials && x.after.value() != x.before.value():
 		return value{secretValue, x.after.value()}, true
 	case x.after == nil && x.before.Kind == kube.ClusterRoleBindings.Kind && x.site.revision != "":
-		return value{absenceValue, x.site.revision}, true
+		return value{absenceValue, x.before.Metadata.Name}, true
 	}
 	return value{}, false
 }
@@ -86,6 +86,9 @@ func (w *world) noteValue(x write) {
 		if isDaemonSet(x.before) {
 			s.had.Insert(value{imageValue, w.specOf(x.before).image()})
 		}
+	}
+	if x.before == nil && x.after.Kind == kube.ClusterRoleBindings.Kind {
+		delete(s.values, absenceValue)
 	}
 	if v.kind != "" {
 		s.values[v.kind] = v

@@ -57,7 +57,7 @@ func (p *builder) share(d render.Dependency, live *kube.Object, record drift.Rec
 			return s, err
 		}
 	}
-	versioned := !d.Ref.Is(kube.Secrets) || (d.Staged && stages(previous.Want, d))
+	versioned := !d.Ref.Is(kube.Secrets) || stages(previous.Want, d) || (d.Staged && previous.Want == immediateClaim(d))
 	if p.Mode == Repair && claimed && len(ownersOf(s.claims)) > 1 && previous.Want != claim.Want && versioned {
 		// The claim is for a newer revision, which waits for the other owners.
 		s.write = want != nil && claim.Want == record.Holds
