@@ -35,6 +35,7 @@ linters:
           allow:
           - bytes$
           - cmp$
+          - crypto/hmac$
           - crypto/sha256$
           - encoding/
           - errors$

@@ -180,10 +180,7 @@ func TestStagedSecretIsRenewedDuringARollback(t *testing.T) {
 		f.Controller.Restart()
 	}
 
-	f.EditPropagation("agent", func(p *v1alpha1.Propagation) {
-		request := fmt.Sprintf(`{"id": "again", "action": "Retry", "revision": %q}`, p.Status.Revision)
-		p.Annotations[v1alpha1.AnnotationRolloutRequest] = request
-	})
+	f.rollout("retry").OK()
 	f.WaitReady("agent")
 	f.requireImage(rolloutV2, f.Members...)
 	f.waitSecret("cert", "crt=3", f.Members...)

@@ -23,7 +23,10 @@ func (un *uninstaller) removeCRDs(ctx context.Context) error {
 			return err
 		}
 	}
-	return un.removeOwned(ctx)
+	if err := un.removeOwned(ctx); err != nil {
+		return err
+	}
+	return un.removeSnapshots(ctx)
 }
 
 func (un *uninstaller) removeCRD(ctx context.Context, resource kube.Resource) error {
@@ -104,11 +107,14 @@ func (un *uninstaller) releaseFinalizer(ctx context.Context, propagation *kube.O
 	return err
 }
 
-// removeOwned deletes the WarmImages' bases and the stored revisions. The garbage collector may have missed its
-// moment: it cannot tell that an owner is gone once the owner's kind is.
+// removeOwned deletes the WarmImages' bases, and the stored revisions and grants. The garbage collector may have
+// missed its moment: it cannot tell that an owner is gone once the owner's kind is.
 func (un *uninstaller) removeOwned(ctx context.Context) error {
-	selectors := map[kube.Resource]string{kube.DaemonSets: "", kube.ControllerRevisions: v1alpha1.LabelRevisionOf}
-	for resource, selector := range selectors {
+	for _, selector := range []string{"", v1alpha1.LabelRevisionOf, v1alpha1.LabelStateOf} {
+		resource := kube.ControllerRevisions
+		if selector == "" {
+			resource = kube.DaemonSets
+		}
 		objects, err := un.client.List(ctx, resource, "", metav1.ListOptions{LabelSelector: selector})
 		if err != nil {
 			return fmt.Errorf("listing %s: %w", resource, err)

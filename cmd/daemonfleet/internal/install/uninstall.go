@@ -86,9 +86,6 @@ func (un *uninstaller) run(ctx context.Context) error {
 		un.env.Printf("the CRDs stay: DaemonFleet is also installed in namespace %s", elsewhere)
 		return nil
 	}
-	if err := un.removeSnapshots(ctx); err != nil {
-		return err
-	}
 	return un.removeCRDs(ctx)
 }
 

@@ -118,7 +118,7 @@ from the wave that failed, and otherwise from the first. Nodes that the revision
 		unfinished := func(c v1alpha1.ClusterStatus) bool {
 			return c.State == v1alpha1.StateFailed || c.Step == v1alpha1.StepFailed || c.Step == v1alpha1.StepSkipped
 		}
-		if !t.stopped() && !slices.ContainsFunc(t.Status.Clusters, unfinished) {
+		if !t.stopped() && t.Status.Withdrawn == nil && !slices.ContainsFunc(t.Status.Clusters, unfinished) {
 			return fmt.Errorf("%s has nothing to retry: its rollout is %s, and no cluster has failed", t.key, t.Status.Rollout.Phase)
 		}
 		if err := t.request(ctx, v1alpha1.ActionRetry, ""); err != nil {
@@ -142,12 +142,15 @@ func (t *target) request(ctx context.Context, action v1alpha1.RolloutAction, to 
 		return err
 	}
 	return t.env.Wait(ctx, t.timeout, func(ctx context.Context) (string, error) {
-		switch err := t.read(ctx); {
+		err := t.read(ctx)
+		handled := t.Status.Rollout != nil && t.Status.Rollout.HandledRequest == request.ID
+		switch {
 		case err != nil:
 			return "", err
-		case t.Status.Revision != request.Revision:
+		// The retry of a withdrawn base brings another revision.
+		case t.Status.Revision != request.Revision && (!handled || action != v1alpha1.ActionRetry):
 			return "", fmt.Errorf("revision %s of %s was superseded by %s meanwhile", request.Revision, t.key, t.Status.Revision)
-		case t.Status.Rollout != nil && t.Status.Rollout.HandledRequest == request.ID:
+		case handled:
 			return "", nil
 		case t.Annotations[v1alpha1.AnnotationRolloutRequest] != string(encoded):
 			return "", fmt.Errorf("another request about %s replaced this one", t.key)

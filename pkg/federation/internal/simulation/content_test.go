@@ -3,7 +3,6 @@ package simulation
 import (
 	"cmp"
 	"encoding/json"
-	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -91,13 +90,12 @@ type storedRevision struct {
 	data   string
 	source source
 	// adopted is true of what was read from a member.
-	adopted             bool
-	adopt, ignoresImage bool
+	adopted bool
+	adopt   bool
 }
 
-// adopts and leavesImage take nil for a revision that was never stored.
-func (r *storedRevision) adopts() bool      { return r != nil && r.adopt }
-func (r *storedRevision) leavesImage() bool { return r != nil && r.ignoresImage }
+// adopts takes nil for a revision that was never stored.
+func (r *storedRevision) adopts() bool { return r != nil && r.adopt }
 
 func (w *world) parseRevision(o *object) *storedRevision {
 	raw := decode[struct {
@@ -109,8 +107,7 @@ func (w *world) parseRevision(o *object) *storedRevision {
 		Overrides []v1alpha1.Override `json:"overrides"`
 		Adopted   bool                `json:"adopted"`
 		Policy    struct {
-			Adopt        bool     `json:"adopt"`
-			IgnoreFields []string `json:"ignoreFields"`
+			Adopt bool `json:"adopt"`
 		} `json:"policy"`
 	}](raw)
 	var configMap *object
@@ -122,7 +119,7 @@ func (w *world) parseRevision(o *object) *storedRevision {
 	source := w.newSource(data.DaemonSet, configMap, data.Overrides)
 	return &storedRevision{
 		data: string(raw), source: source, adopted: data.Adopted,
-		adopt: data.Policy.Adopt, ignoresImage: slices.Contains(data.Policy.IgnoreFields, imagePath),
+		adopt: data.Policy.Adopt,
 	}
 }
 

@@ -51,7 +51,8 @@ func (j *judgement) excused(pair nodestate.NodePods) bool {
 		return false
 	case j.policy.Probation:
 		_, rebooted := j.rebootedNode(pair)
-		return j.baseline.Has(node.Name) || !(rebooted || diedUnderCurrentPod(pair) && diedSoon(pair))
+		blamed := rebooted || (diedUnderCurrentPod(pair) && diedSoon(pair))
+		return j.baseline.Has(node.Name) || !blamed
 	case j.policy.Proven:
 		return true
 	case j.policy.HasBaseline:
@@ -126,7 +127,7 @@ func (j *judgement) fault(pair nodestate.NodePods) (finding, bool) {
 func (j *judgement) rebootedNode(pair nodestate.NodePods) (finding, bool) {
 	name := pair.Node.Name
 	switch reboots := j.history[name].incidents.reboots(); {
-	case reboots == 0 || pair.Node.Leaving || !(j.policy.OnTrial || j.policy.Probation):
+	case reboots == 0 || pair.Node.Leaving || (!j.policy.OnTrial && !j.policy.Probation):
 	case reboots > 1:
 		return finding{v1alpha1.ReasonNodesLost, "node " + name + " keeps rebooting under the new pod"}, true
 	case j.suddenReboots > 1 && j.rebootedSuddenly(pair):
