@@ -118,11 +118,13 @@ func (r *run) key(name string) string {
 	return "password"
 }
 
+// hasTwoWaves reports whether m2 and m3 share a wave of waved. Only that shows whether one of them goes first.
+func (r *run) hasTwoWaves() bool { return r.seed%4 >= 2 }
+
 func (r *run) propagation(name string) *v1alpha1.Propagation {
 	p := r.NewPropagation(name)
 	r.SpecYAML(specs[name])(&p.Spec)
-	// Only a wave of two clusters shows whether a stand-in goes alone.
-	if name == waved && r.seed%4 >= 2 {
+	if name == waved && r.hasTwoWaves() {
 		p.Spec.Rollout.Waves = p.Spec.Rollout.Waves[:1]
 	}
 	return p

@@ -33,7 +33,7 @@ var edits = []action{
 		undo: func(r *run, _ *rand.Rand) error { return r.apply(r.secret(waved)) }},
 	{name: "select other nodes", weight: 3, always: true, do: (*run).selectNodes, undo: (*run).approve},
 	{name: "approve", weight: 4, always: true, do: (*run).approve},
-	{name: "pause copies through a rollout", weight: 1, always: true, lasts: 2 * maxFault,
+	{name: "pause copies through a rollout", weight: 1, lasts: 2 * maxFault,
 		do:   func(r *run, _ *rand.Rand) error { return errors.Join(r.setPaused(true), r.setImage(waved, "")) },
 		undo: func(r *run, _ *rand.Rand) error { return r.setPaused(false) }},
 	{name: "leave out the first wave", weight: 1, lasts: maxFault,
@@ -236,6 +236,18 @@ func (r *run) release() error {
 		err = errors.Join(err, r.setImage(narrow, ""))
 	}
 	return errors.Join(err, unread)
+}
+
+// leaveBehind completes a rollout without m2 and m3, which then catch up. Among faults, few pauses last that long.
+func (r *run) leaveBehind() {
+	r.note("complete a rollout while copies are paused")
+	r.Must(r.setExcluded(waved, "null"))
+	before := r.WaitReady(waved).Status.Revision
+	r.Must(errors.Join(r.setPaused(true), r.setImage(waved, "")))
+	r.WaitStatus(waved, "completes without the paused copies", func(s *v1alpha1.PropagationStatus) bool {
+		return s.Revision != before && s.Rollout.Phase == v1alpha1.PhaseComplete
+	})
+	r.Must(r.setPaused(false))
 }
 
 // disturb does what no later edit can then cover up: drift of each kind, and a

@@ -107,6 +107,10 @@ func (r *run) judge(patience time.Duration) check.Counts {
 	stopped := time.Now()
 	violations := r.converge(patience)
 	took := time.Since(stopped)
+	if len(violations) == 0 && r.hasTwoWaves() {
+		r.leaveBehind()
+		violations = r.converge(patience)
+	}
 	if len(violations) == 0 {
 		r.disturb()
 		violations = r.converge(patience)
