@@ -65,7 +65,8 @@ func (p *builder) goodUses(name string) bool {
 }
 
 func (p *builder) configStamp(record drift.Record, live fieldpath.Tree) string {
-	if !p.Policy.RestartOnChange {
+	// Pods are not restarted onto content that their own rollout has not tried.
+	if !p.Policy.RestartOnChange || (p.othersConfig && p.Mode != Revert) {
 		return fieldpath.Value[string](live, configStampPath)
 	}
 	changed := map[string]string{}

@@ -204,7 +204,7 @@ func (p *builder) manage(d render.Dependency, live *kube.Object, liveFields, wan
 		p.waiting = cmp.Or(p.waiting, cause.New(v1alpha1.ReasonDependencyShared,
 			"%s is shared with %s, and changes when each of them wants the same", d.Ref, strings.Join(share.waitsFor, ", ")))
 	}
-	if p.takesBack(d, marks) {
+	if p.takesBack(d, live, marks) {
 		p.plan.Steps, after = append(p.plan.Steps, Step{Op: Delete, Ref: d.Ref, Live: live}), ""
 		return nil
 	}
@@ -212,6 +212,7 @@ func (p *builder) manage(d render.Dependency, live *kube.Object, liveFields, wan
 		p.followStaged(d, liveFields, want, share.stagedBy)
 	}
 	if !share.write {
+		p.othersConfig = p.othersConfig || (want != nil && d.Mentioned && (d.Staged || d.Ref.Is(kube.ConfigMaps)))
 		if !marks.On(live) {
 			step := mark(live, liveFields, nil, marks)
 			p.plan.Steps, p.claims = append(p.plan.Steps, step), append(p.claims, step)
@@ -241,6 +242,24 @@ func (p *builder) manage(d render.Dependency, live *kube.Object, liveFields, wan
 		p.note(v1alpha1.ReasonFieldsDropped, "this cluster dropped from %s: %s", d.Ref, strings.Join(marks.Record.Dropped, ", "))
 	}
 	return nil
+}
+
+// takesBack reports whether an optional object came with a revision that the cluster leaves, and nobody else uses it.
+// The pods would otherwise go on reading it, under a revision from before it existed.
+func (p *builder) takesBack(d render.Dependency, live *kube.Object, marks drift.Marks) bool {
+	if d.Required || len(marks.Record.Claims) != 1 {
+		return false
+	}
+	if d.Staged {
+		return p.Mode == Revert && d.Version == "" && stages(marks.Record.Holds, d)
+	}
+	if !d.Ref.Is(kube.ConfigMaps) || d.Object != nil || marks.Record.Inherited {
+		return false
+	}
+	sent := func(good render.Dependency) bool { return good.Ref == d.Ref && good.Object != nil }
+	cameOnTrial := p.Mode == Advance && p.Good != nil && !slices.ContainsFunc(p.Good.Dependencies, sent)
+	// The claim is empty once the cluster has kept the ConfigMap through its deletion on the host.
+	return (p.Mode == Revert || cameOnTrial) && drift.Read(live).Record.Claims[p.Owner.Name].Want != ""
 }
 
 func stepTo(ref dependency.Ref, live *kube.Object, liveFields fieldpath.Tree, target *drift.Target, marks drift.Marks) (Step, bool) {

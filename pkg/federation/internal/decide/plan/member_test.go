@@ -23,6 +23,7 @@ type store struct {
 	policy  Policy
 	paused  string
 	secrets render.Secrets
+	good    *render.Bundle
 }
 
 func newStore(t *testing.T) *store {
@@ -94,6 +95,7 @@ func (s *store) do(step Step) string {
 func (s *store) plan(bundle *render.Bundle, mode Mode) Plan {
 	return must(Make(Input{
 		Owner: ownerOf(bundle.Main().Ref.Name), Policy: s.policy, Mode: mode, Sequence: 1, Bundle: bundle, Live: s.live, Secrets: s.secrets,
+		Good:  s.good,
 		Peers: Peers{Exists: func(string) bool { return true }, Paused: func(name string) bool { return name == s.paused }},
 	}))
 }

@@ -174,6 +174,8 @@ type builder struct {
 	waiting cause.Cause
 	claims  []Step
 	config  map[string]configData
+	// othersConfig is true if one of config has another owner's content, as after that one's rollback.
+	othersConfig bool
 	// replaced are the member's own dependencies that are being adopted.
 	replaced []*kube.Object
 }

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"sigs.k8s.io/yaml"
+
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
@@ -149,6 +151,14 @@ func TestSharedDependencies(t *testing.T) {
 			s.want(a1, Revert, "")
 			s.equal("config", s.get("ConfigMap", "config", "data.k"), `"1"`)
 		},
+		"another owner's rollback restarts no pod of this one": func(s *store) {
+			s.sync(a2, Advance)
+			s.sync(b2, Advance)
+			s.sync(a2, Advance)
+			s.sync(a1, Revert)
+			s.want(b2, Advance, "DependencyShared")
+			s.want(b1, Advance, "update DaemonSet")
+		},
 		"it is not repaired while a copy that shares it is paused": func(s *store) {
 			s.paused = "ns/b"
 			s.edit("ConfigMap", "config", "data.k", "incident")
@@ -174,6 +184,50 @@ func TestSharedDependencies(t *testing.T) {
 			s.want(a1, Advance, "")
 			play(s)
 		})
+	}
+}
+
+func TestAnOptionalConfigMapThatARevisionLacks(t *testing.T) {
+	optional := func(value string) *render.Bundle {
+		text := strings.Replace(daemonSetYAML("a", "v"), "{name: config}", "{name: config, optional: true}", 1)
+		content := revision.Content{Discover: true, DaemonSet: must(yaml.YAMLToJSON([]byte(text)))}
+		content.BuiltIn = []dependency.Ref{dependency.NewRef(kube.ServiceAccounts, "ns", "a")}
+		if value != "" {
+			content.Objects = append(content.Objects, must(yaml.YAMLToJSON([]byte(configYAML(value)))))
+		}
+		return bundleOf(content)
+	}
+	absent, present := optional(""), optional("1")
+	for name, play := range map[string]func(*store){
+		"goes with a return, which restores the template": func(s *store) {
+			s.sync(absent, Advance)
+			before := s.template("a")
+			s.want(present, Advance, "create ConfigMap, update DaemonSet")
+			s.want(absent, Revert, "delete ConfigMap, update DaemonSet")
+			s.equal("template", s.template("a"), before)
+		},
+		"goes with the next revision if only a trial brought it": func(s *store) {
+			s.good = absent
+			s.sync(absent, Advance)
+			s.sync(present, Advance)
+			s.want(absent, Advance, "delete ConfigMap, update DaemonSet")
+		},
+		"stays if the cluster ran well with it, also in a later return": func(s *store) {
+			s.good = present
+			s.sync(present, Advance)
+			s.want(absent, Advance, "")
+			s.good = absent
+			s.want(absent, Revert, "")
+		},
+		"stays if it was adopted": func(s *store) {
+			s.put(configYAML("1"))
+			s.sync(absent, Advance)
+			s.policy.Adopt = true
+			s.sync(present, Advance)
+			s.want(absent, Revert, "")
+		},
+	} {
+		t.Run(name, func(t *testing.T) { play(newStore(t)) })
 	}
 }
 

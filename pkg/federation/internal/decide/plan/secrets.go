@@ -135,9 +135,3 @@ func (p *builder) followStaged(d render.Dependency, live, want fieldpath.Tree, s
 	}
 	p.plan.Notes = append(p.plan.Notes, why)
 }
-
-// takesBack reports whether a return is to a revision from before an optional Secret existed, and nobody else uses it.
-func (p *builder) takesBack(d render.Dependency, marks drift.Marks) bool {
-	return p.Mode == Revert && d.Staged && d.Version == "" && !d.Required &&
-		stages(marks.Record.Holds, d) && len(marks.Record.Claims) == 1
-}
