@@ -92,7 +92,7 @@ func Unneeded(s *Snapshot, owned []*kube.Object, grace time.Duration) (State, []
 func (s *Snapshot) triesWithout() bool {
 	grant := &s.Assignment.Grant
 	return s.passesTrial() && grant.Good != nil && slices.ContainsFunc(grant.Good.Dependencies, func(d render.Dependency) bool {
-		return goesOnTrial(d) && !grant.Goal.HasDependency(d.Ref)
+		return s.goesOnTrial(d) && !grant.Goal.HasDependency(d.Ref)
 	})
 }
 
@@ -108,9 +108,18 @@ func (s *Snapshot) mayMaskFault(o *kube.Object) bool {
 		!ref.Is(kube.ConfigMaps, kube.Secrets, kube.ServiceAccounts, kube.PriorityClasses)
 }
 
-// goesOnTrial leaves out what the old pods named, which the new ones show by themselves
-// that they do not need, and whatever a return could not make again from its revision.
-func goesOnTrial(d render.Dependency) bool { return !d.Mentioned && d.Object != nil }
+// goesOnTrial leaves out whatever a return could not make again. It also leaves out what the old pods named, which the
+// new ones show by themselves that they do not need, unless they have rights with which to read it from the API.
+func (s *Snapshot) goesOnTrial(d render.Dependency) bool {
+	if !d.Mentioned {
+		return d.Object != nil || s.Assignment.Inputs.Secrets.For(d) != nil
+	}
+	// An immediate Secret that the pods named is often deleted on the host next, and a return would then lack it.
+	restorable := (d.Ref.Is(kube.ConfigMaps) && d.Object != nil) || (d.Staged && s.Assignment.Inputs.Secrets.For(d) != nil)
+	isBinding := func(d render.Dependency) bool { return d.Ref.IsBinding() }
+	return restorable && s.State.observed.Health.NoOldPods &&
+		slices.ContainsFunc(s.Assignment.Grant.Goal.Dependencies, isBinding)
+}
 
 // needs is all that decides whether a dependency is unneeded, apart from the object itself.
 type needs struct {
@@ -127,7 +136,7 @@ func needsOf(s *Snapshot) needs {
 			continue
 		}
 		for _, d := range bundle.Dependencies {
-			dropped := tries && bundle == good && goesOnTrial(d)
+			dropped := tries && bundle == good && s.goesOnTrial(d)
 			if !dropped && !slices.Contains(n.objects, d.Ref) {
 				n.objects = append(n.objects, d.Ref)
 			}

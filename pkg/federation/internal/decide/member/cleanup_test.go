@@ -1,6 +1,7 @@
 package member
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/health"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
 )
 
@@ -90,6 +92,44 @@ func TestClearExcused(t *testing.T) {
 		s.write(must(ClearExcused(s.read(), s.nodes))...)
 		equal(t, name, s.read().main().Marks.Record.Excused == nil, tc.cleared)
 		equal(t, name+": still on the good revision", s.read().onGood(), true)
+	}
+}
+
+func TestWhatGoesDuringATrial(t *testing.T) {
+	secretRef := dependency.NewRef(kube.Secrets, "ns", "key")
+	secret := parse(`{apiVersion: v1, kind: Secret, metadata: {namespace: ns, name: key}}`)
+	before := *bundleOf(rev1)
+	before.Dependencies = append(slices.Clone(before.Dependencies),
+		render.Dependency{Ref: secretRef, Source: secretRef, Copy: true})
+	onHost := func(s *scene) {
+		s.snapshot.Assignment.Inputs.Secrets = render.Secrets{secretRef: must(render.Secret(secret))}
+	}
+	withRights := granted(func(g *assignment.Grant) {
+		goal := *g.Goal
+		goal.Dependencies = append(slices.Clone(goal.Dependencies),
+			render.Dependency{Ref: dependency.NewRef(kube.RoleBindings, "ns", "b")})
+		g.Goal = &goal
+	})
+	oldPods := func(s *scene) { s.state().observed.Health.NoOldPods = false }
+	for name, tc := range map[string]struct {
+		changes []change
+		want    string
+	}{
+		"not a Secret that a return could not make again": {nil, ""},
+		"one that it could": {with(onHost), "key"},
+		"a ConfigMap that the pods named, if they may read it from the API": {with(withRights), "config"},
+		"but not while an old pod is left":                                  {with(withRights, oldPods), ""},
+	} {
+		s := newScene(append(with(running(rev3), newest(rev3), onTrial,
+			granted(func(g *assignment.Grant) { g.Good = &before }),
+			func(s *scene) { s.state().observed.Health = health.Verdict{Outcome: health.Passed, NoOldPods: true} },
+		), tc.changes...)...)
+		_, unneeded := Unneeded(s.read(), []*kube.Object{configMap("config", ""), secret}, 0)
+		var names []string
+		for _, o := range unneeded {
+			names = append(names, o.Name)
+		}
+		equal(t, name, strings.Join(names, " "), tc.want)
 	}
 }
 
