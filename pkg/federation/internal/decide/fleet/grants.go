@@ -22,7 +22,7 @@ func grantMoves(p *facts, decision rollout.Decision, clusters []*cluster) {
 		findTarget(p, state, c)
 		updateTrial(p, state, c)
 		if decision.UndoneTo != "" {
-			undoTo(p, c, decision.UndoneTo)
+			undoTo(p, c, decision.UndoneTo, decision.UndoneToRecent)
 		}
 		switch c.move {
 		case rollout.Advance, rollout.Finish:
@@ -89,10 +89,12 @@ func advance(p *facts, state rollout.State, c *cluster) {
 }
 
 // undoTo sends a cluster back to a revision that a user has named. One that never got as far is left alone.
-func undoTo(p *facts, c *cluster, to string) {
+func undoTo(p *facts, c *cluster, to string, recent bool) {
 	grants := &c.state.grants
 	target := grants.Previous()
-	if target.Revision != to {
+	// A cluster that was paused or down for that revision, or failed on it, has not run it well.
+	missed := p.staged() && recent && p.history.precedes(target.Revision, to) && p.bundle(target) != nil
+	if target.Revision != to && !missed {
 		target = pinned(p, c, to)
 	}
 	behind := p.history.precedes(grants.Held().Revision, to) || p.digest(grants.Held()) == p.digest(target)

@@ -42,11 +42,12 @@ func (d *decider) undo(to string) {
 		}
 		return
 	}
+	d.out.UndoneTo = to
+	d.out.UndoneToRecent = to != "" && (to == s.LastGoodRevision || to == s.PreviousGoodRevision)
 	if good != s.LastGoodRevision {
 		// What was undone is no longer good, and what was good before the target is not known.
 		s.LastGoodRevision, s.PreviousGoodRevision = good, ""
 	}
-	d.out.UndoneTo = to
 	d.stop(v1alpha1.PhaseRolledBack, "undone by hand")
 }
 

@@ -141,6 +141,8 @@ type Decision struct {
 	Waits cause.Cause
 	// UndoneTo is the revision that an undo has just named.
 	UndoneTo string
+	// UndoneToRecent is true if that is one of the last two good revisions.
+	UndoneToRecent bool
 	// Ended is true if the rollout has just come to an end, and with it its approvals and its promotion.
 	Ended bool
 	// Commit is true if State must be stored before Moves are made.
