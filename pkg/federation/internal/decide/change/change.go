@@ -6,6 +6,7 @@ package change
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -39,9 +40,33 @@ type Input struct {
 	From, To *render.Bundle
 	// Implied is the policy of a bundle that has none.
 	Implied revision.Policy
-	// Unmanaged names, one to a line, what no change reaches: the dependencies
-	// that are the member's own, and by Ref.Field the fields that it drops.
+	// Unmanaged names, one to a line, what no change reaches: the dependencies that are the member's own,
+	// by Ref.Field the fields that it drops, and by RemovalOf the dependencies that may stay when they are dropped.
 	Unmanaged string
+	// Arrived is true if the member has To, so that what is unmanaged will not be adopted either.
+	Arrived bool
+}
+
+const removalPrefix = "the removal of "
+
+// RemovalOf is the line of Input.Unmanaged for a dependency that may stay.
+func RemovalOf(ref dependency.Ref) string { return removalPrefix + ref.String() }
+
+// WithRemovals returns the lines of now, with the removals of before in place of its own.
+// A member says nothing more of a dependency once it has a revision that drops it.
+func WithRemovals(now, before string) string {
+	var lines strings.Builder
+	for line := range strings.Lines(now) {
+		if !strings.HasPrefix(line, removalPrefix) {
+			lines.WriteString(line)
+		}
+	}
+	for line := range strings.Lines(before) {
+		if strings.HasPrefix(line, removalPrefix) {
+			lines.WriteString(line)
+		}
+	}
+	return lines.String()
 }
 
 // Of compares two bundles.
@@ -60,7 +85,7 @@ func Of(in Input) *Change {
 		from := old[o.ref]
 		delete(old, o.ref)
 		switch {
-		case !after.Adopt && slices.Contains(unmanaged, o.ref.String()):
+		case (in.Arrived || !after.Adopt) && slices.Contains(unmanaged, o.ref.String()):
 		case from == nil:
 			edits = append(edits, Edit{Place: o.ref.String(), Value: o.content.Digest})
 			if o.ref.Is(kube.DaemonSets) {
@@ -72,15 +97,16 @@ func Of(in Input) *Change {
 			edits = append(edits, compare(o.ref, from.Fields(), o.content.Fields())...)
 		}
 	}
-	for ref := range old {
-		edits = append(edits, Edit{Place: ref.String()})
+	for _, ref := range slices.Concat(slices.Collect(maps.Keys(old)), droppedSecrets(in.From, in.To)) {
+		if !slices.Contains(unmanaged, RemovalOf(ref)) {
+			edits = append(edits, Edit{Place: ref.String()})
+		}
 	}
 	edits = append(edits, secretEdits(in.From, in.To, unmanaged)...)
 	if len(edits) > 0 {
 		edits = append(edits, newOverrides(in.From, in.To)...)
 	}
-	// A field that the member discards, as one that is too new for it, is not tried there.
-	edits = slices.DeleteFunc(edits, func(e Edit) bool { return slices.Contains(unmanaged, e.Place) && strings.Contains(e.Place, " of ") })
+	edits = asKept(edits, unmanaged)
 	slices.SortFunc(edits, func(a, b Edit) int { return cmp.Or(cmp.Compare(a.Place, b.Place), cmp.Compare(a.Value, b.Value)) })
 	shared, _ := changes.Get(digest.Of(edits), func(string) (*Change, error) { return &Change{Edits: edits}, nil })
 	return shared
@@ -116,6 +142,19 @@ func secretEdits(from, to *render.Bundle, unmanaged []string) (edits []Edit) {
 	return edits
 }
 
+// droppedSecrets returns the Secrets that were copied for one bundle, and that the next does not name.
+func droppedSecrets(from, to *render.Bundle) (refs []dependency.Ref) {
+	if from == nil || to == nil {
+		return nil
+	}
+	for _, d := range from.Dependencies {
+		if d.Copy && d.Ref.Is(kube.Secrets) && !to.HasDependency(d.Ref) {
+			refs = append(refs, d.Ref)
+		}
+	}
+	return refs
+}
+
 type object struct {
 	ref     dependency.Ref
 	content *render.Object
@@ -134,6 +173,36 @@ func objectsOf(bundle *render.Bundle) (objects []object) {
 		}
 	}
 	return objects
+}
+
+// asKept returns the edits as a member makes them that discards some fields, such as those that are too new for it.
+// An edit of such a field is not tried there, and one of a value that has such a field tries another value.
+func asKept(edits []Edit, unmanaged []string) []Edit {
+	for _, line := range unmanaged {
+		dropped, object, ok := strings.Cut(line, " of ")
+		if !ok || strings.HasPrefix(line, removalPrefix) {
+			continue
+		}
+		var kept []Edit
+		for _, edit := range edits {
+			path, inObject := strings.CutSuffix(edit.Place, " of "+object)
+			if inObject && within(path, dropped) {
+				continue
+			}
+			if inObject && within(dropped, path) {
+				edit.Value = digest.Of([]string{edit.Value, dropped})
+			}
+			kept = append(kept, edit)
+		}
+		edits = kept
+	}
+	return edits
+}
+
+// within reports whether a path is another, or leads through it.
+func within(path, other string) bool {
+	rest, ok := strings.CutPrefix(path, other)
+	return ok && (rest == "" || rest[0] == '.' || rest[0] == '[')
 }
 
 func withoutIgnored(daemonSet *render.Object, policy revision.Policy) fieldpath.Tree {

@@ -90,6 +90,20 @@ func TestWhichPlacesAChangeEdits(t *testing.T) {
 	}
 }
 
+func TestAValueThatAMemberPartlyDiscardsIsNotTriedThere(t *testing.T) {
+	with := func(pod string) *render.Bundle {
+		return must(must(render.New(must(revision.New(revision.Content{DaemonSet: must(yaml.YAMLToJSON([]byte(
+			`{apiVersion: apps/v1, kind: DaemonSet, metadata: {namespace: ns, name: agent},
+ spec: {template: {spec: {hostPID: true, ` + pod + `}}}}`)))})))).For(render.Cluster{}))
+	}
+	in := Input{From: with(""), To: with("securityContext: {runAsUser: 1, appArmorProfile: {type: RuntimeDefault}}")}
+	whole := Of(in).Edits[0]
+	in.Unmanaged = "spec.template.spec.securityContext.appArmorProfile of DaemonSet ns/agent\n"
+	if slices.Contains(Of(in).Edits, whole) {
+		t.Errorf("it proves %+v", whole)
+	}
+}
+
 func TestWhichImagesShareAnEdit(t *testing.T) {
 	for name, tc := range map[string]struct {
 		a, b string

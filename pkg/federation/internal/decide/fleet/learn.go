@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/change"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/grant"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/rollout"
 )
@@ -24,6 +25,7 @@ func learnGrants(p *facts, previous State, clusters []*cluster) (state rollout.S
 	}
 	for _, c := range clusters {
 		findWayBack(p, c, clusters)
+		learnUnmanaged(c)
 		// A canary that has not answered yet must not pass for unchanged.
 		if hostIsBehind && p.staged() && !c.state.checked && c.presence() == assignment.Unread {
 			c.state.grants = c.state.grants.WithDoubt(true)
@@ -73,6 +75,18 @@ func learn(p *facts, state rollout.State, c *cluster, restoredSequence int64) (h
 		found(p, state, c, explained)
 	}
 	return false
+}
+
+// learnUnmanaged notes what no change reaches in a cluster.
+// During a trial, the removals that count are those of what it ran well.
+func learnUnmanaged(c *cluster) {
+	switch seen := c.snapshot.Observed; {
+	case seen == nil || !seen.Intact:
+	case c.state.grants.OnTrial():
+		c.state.unmanaged = change.WithRemovals(seen.Unmanaged, c.state.unmanaged)
+	default:
+		c.state.unmanaged = seen.Unmanaged
+	}
 }
 
 func hasReturned(p *facts, c *cluster) bool {

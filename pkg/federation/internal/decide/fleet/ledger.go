@@ -45,6 +45,7 @@ type ledgerEntry struct {
 	Grants      grant.Stored `json:"grants,omitzero"`
 	Rollout     rollout.Part `json:"rollout,omitzero"`
 	AllowedLoss allowedLoss  `json:"allowedLoss,omitzero"`
+	Unmanaged   string       `json:"unmanaged,omitempty"`
 }
 
 // encodeLedger returns nil without a rollout, where the newest revision is all that there is to grant.
@@ -54,7 +55,9 @@ func encodeLedger(p *facts, state State, clusters []*cluster) (chunks []Chunk) {
 	}
 	entries := map[string]ledgerEntry{}
 	for _, c := range clusters {
-		entries[c.name()] = ledgerEntry{Grants: c.state.grants.Store(p.history.Revisions), AllowedLoss: c.state.allowedLoss}
+		entries[c.name()] = ledgerEntry{
+			Grants: c.state.grants.Store(p.history.Revisions), AllowedLoss: c.state.allowedLoss, Unmanaged: c.state.unmanaged,
+		}
 	}
 	chunk, size := ledgerChunk[json.RawMessage]{Format: ledgerFormat, Implied: state.implied}, 0
 	seal := func() {
@@ -104,7 +107,7 @@ func (s State) RestoreGrants(data []byte) (State, error) {
 	s.clusters, s.rollout.Clusters = maps.Clone(s.clusters), maps.Clone(s.rollout.Clusters)
 	for _, entry := range chunk.Clusters {
 		c, listed := s.clusters[entry.Name]
-		c.grants, c.allowedLoss = entry.Grants.Record(entry.Name), entry.AllowedLoss
+		c.grants, c.allowedLoss, c.unmanaged = entry.Grants.Record(entry.Name), entry.AllowedLoss, entry.Unmanaged
 		// Status may have had no room for the cluster.
 		if held := c.grants.Held(); !held.None() && !c.installed.Any() {
 			c.installed = c.installed.After(assignment.CopyFound(held.Revision))

@@ -189,6 +189,7 @@ func podsOf(verdict health.Verdict, proven bool) rollout.Pods {
 type changeKey struct {
 	from, to  *render.Bundle
 	unmanaged string
+	arrived   bool
 }
 
 // changeOf compares what a cluster last ran well with what it has been granted, or else would be.
@@ -209,12 +210,13 @@ func changeOf(p *facts, state rollout.State, c *cluster) *change.Change {
 		// A new cluster proves the same edits as those that come from the last good revision.
 		key.from = p.bundle(c.grantOf(state.LastGoodRevision))
 	}
-	if seen := c.snapshot.Observed; seen != nil {
-		key.unmanaged = seen.Unmanaged
-	}
+	seen := c.snapshot.Observed
+	key.unmanaged, key.arrived = c.state.unmanaged, c.current && (seen == nil || seen.Intact)
 	found := cmp.Or(p.changes[key], p.earlierChanges[key])
 	if found == nil {
-		found = change.Of(change.Input{From: key.from, To: key.to, Implied: p.implied, Unmanaged: key.unmanaged})
+		found = change.Of(change.Input{
+			From: key.from, To: key.to, Implied: p.implied, Unmanaged: key.unmanaged, Arrived: key.arrived,
+		})
 	}
 	p.changes[key] = found
 	return found

@@ -9,6 +9,7 @@ import (
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
 )
 
 // Search asks whether the member has any object that matches.
@@ -58,6 +59,15 @@ func DecideRelease(s *Snapshot, object *kube.Object, orphan bool) (Release, bool
 		return Release{OtherUsers: usage{ref: ref, object: object}.searches(s, dependency.Referrers(ref))}, true
 	}
 	return Release{}, true
+}
+
+// mayOutlastUse reports whether a dependency, which may be nil, could stay in the member when a revision drops it.
+func mayOutlastUse(owner plan.Owner, object *kube.Object) bool {
+	if object == nil {
+		return false
+	}
+	marks := drift.Read(object)
+	return !owner.Owns(object) || len(marks.Owners) > 1 || marks.Record.Inherited || drift.Paused(object)
 }
 
 // usersOfBinding finds the workloads that run as an account which would lose its place in a binding.

@@ -13,6 +13,7 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
+	edits "daemonfleet.io/daemonfleet/pkg/federation/internal/decide/change"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/nodestate"
@@ -140,6 +141,11 @@ func notePlan(s *Snapshot, in plan.Input, p plan.Plan) State {
 	state.settled, state.observed.Unmanaged = p.Settled, ""
 	for _, ref := range p.Unmanaged {
 		state.observed.Unmanaged += ref.String() + "\n"
+	}
+	for _, d := range in.Bundle.Dependencies {
+		if mayOutlastUse(s.Owner, in.Live[d.Ref]) {
+			state.observed.Unmanaged += edits.RemovalOf(d.Ref) + "\n"
+		}
 	}
 	if !s.main().Ours() {
 		found := assignment.NoObjectsFound

@@ -2,6 +2,7 @@ package member
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -36,6 +37,30 @@ type order struct {
 
 func orderOf(w Writes) order {
 	return order{describe(w.Creates), describe(w.DryRuns), describe(w.Changes), len(w.Adopted), w.Replan, w.Withheld}
+}
+
+func TestAMemberSaysWhichDependenciesMayStayWhenTheyAreDropped(t *testing.T) {
+	const stays = "the removal of ConfigMap ns/config\n"
+	remarked := func(edit func(*drift.Marks)) change {
+		return func(s *scene) {
+			marks := drift.Read(s.objects[configRef])
+			edit(&marks)
+			s.objects[configRef] = stamp(s.objects[configRef], marks)
+		}
+	}
+	for name, tc := range map[string]struct {
+		change change
+		want   bool
+	}{
+		"one that was made for the copy goes": {func(*scene) {}, false},
+		"the member's own stays":              {having(configMap("config", "own")), true},
+		"an adopted one may":                  {remarked(func(m *drift.Marks) { m.Record.Inherited = true }), true},
+		"so may a shared one":                 {remarked(func(m *drift.Marks) { m.Owners = append(m.Owners, "ns/b") }), true},
+	} {
+		s := newScene(running(rev2), tc.change)
+		s.deliver(bundleOf(rev2), plan.Advance)
+		equal(t, name, strings.Contains(s.state().observed.Unmanaged, stays), tc.want)
+	}
 }
 
 func TestDecideWrites(t *testing.T) {
