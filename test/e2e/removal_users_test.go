@@ -152,7 +152,8 @@ func TestRemovalFinishesUnderARoleThatCannotListWorkloads(t *testing.T) {
 	})
 	e.Start()
 	e.Host.Apply(config)
-	e.Propagate(agentWithSettings(e, "agent", agentV1))
+	m.Apply(settingsOf(e, "info"))
+	e.Propagate(agentWithSettings(e, "agent", agentV1), e.SpecYAML("conflictPolicy: Adopt"))
 	e.WaitSynced("agent")
 	m.Apply(scaledToZero(agentWithSettings(e, "operator", agentV1)))
 
@@ -211,7 +212,10 @@ func TestRemovalByUninstallSparesAUsersOwnBase(t *testing.T) {
 	}
 	generated := e.NewDaemonSet("warm-a", agentV1)
 	base.OwnerReferences, generated.OwnerReferences = owner("Propagation", false), owner("WarmImage", true)
-	e.Host.Apply(base, generated)
+	grants := &appsv1.ControllerRevision{ObjectMeta: e.Meta("a-fleet-grants-1")}
+	grants.Data.Raw = []byte("{}")
+	grants.Labels = map[string]string{v1alpha1.LabelStateOf: "a"}
+	e.Host.Apply(base, generated, grants)
 	e.Contains(e.CLI("uninstall", "--crds-only").OK(), fmt.Sprintf("daemonset/%s deleted", generated.Name))
-	e.Must(e.Host.HasImage("agent", agentV1))
+	e.Must(errors.Join(e.Host.HasImage("agent", agentV1), e.Host.Absent(grants)))
 }
