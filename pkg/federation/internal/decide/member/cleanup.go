@@ -110,6 +110,7 @@ func (s *Snapshot) mayMaskFault(o *kube.Object) bool {
 
 // goesOnTrial leaves out whatever a return could not make again. It also leaves out what the old pods named, which the
 // new ones show by themselves that they do not need, unless they have rights with which to read it from the API.
+// Nor do they show that of an optional object, which they may still name after discovery has been switched off.
 func (s *Snapshot) goesOnTrial(d render.Dependency) bool {
 	if !d.Mentioned {
 		return d.Object != nil || s.Assignment.Inputs.Secrets.For(d) != nil
@@ -118,7 +119,7 @@ func (s *Snapshot) goesOnTrial(d render.Dependency) bool {
 	restorable := (d.Ref.Is(kube.ConfigMaps) && d.Object != nil) || (d.Staged && s.Assignment.Inputs.Secrets.For(d) != nil)
 	isBinding := func(d render.Dependency) bool { return d.Ref.IsBinding() }
 	return restorable && s.State.observed.Health.NoOldPods &&
-		slices.ContainsFunc(s.Assignment.Grant.Goal.Dependencies, isBinding)
+		(!d.Required || slices.ContainsFunc(s.Assignment.Grant.Goal.Dependencies, isBinding))
 }
 
 // needs is all that decides whether a dependency is unneeded, apart from the object itself.

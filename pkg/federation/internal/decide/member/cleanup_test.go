@@ -110,6 +110,14 @@ func TestWhatGoesDuringATrial(t *testing.T) {
 			render.Dependency{Ref: dependency.NewRef(kube.RoleBindings, "ns", "b")})
 		g.Goal = &goal
 	})
+	optional := granted(func(g *assignment.Grant) {
+		good := before
+		good.Dependencies = slices.Clone(before.Dependencies)
+		for i := range good.Dependencies {
+			good.Dependencies[i].Required = false
+		}
+		g.Good = &good
+	})
 	oldPods := func(s *scene) { s.state().observed.Health.NoOldPods = false }
 	for name, tc := range map[string]struct {
 		changes []change
@@ -118,6 +126,7 @@ func TestWhatGoesDuringATrial(t *testing.T) {
 		"not a Secret that a return could not make again": {nil, ""},
 		"one that it could": {with(onHost), "key"},
 		"a ConfigMap that the pods named, if they may read it from the API": {with(withRights), "config"},
+		"an optional one, which the new pods may still name":                {with(optional), "config"},
 		"but not while an old pod is left":                                  {with(withRights, oldPods), ""},
 	} {
 		s := newScene(append(with(running(rev3), newest(rev3), onTrial,
