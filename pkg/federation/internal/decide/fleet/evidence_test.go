@@ -54,6 +54,13 @@ func TestWhereAnUndoSendsAClusterThatMissedARevision(t *testing.T) {
 	}
 }
 
+func TestACanaryThatAnOverrideHasRescuedProvesNothingWithoutIt(t *testing.T) {
+	s := newStory(t, canaryFirst)
+	s.crash("x", "b", "c")
+	s.apply(agentOf("x", patched("a", "hostPID: true")))
+	s.goes("111 x11 xx1 111", isRolledBack)
+}
+
 func TestAClusterProvesNothingOfWhatAChangeDoesNotReachThere(t *testing.T) {
 	config := dependency.NewRef(kube.ConfigMaps, "ns", "config")
 	configured := func(tag, value string, policy *revision.Policy) *render.Renderer {

@@ -63,8 +63,23 @@ func editsOf(ch *change.Change) []change.Edit {
 // placeOf stands for any edit of the same place.
 func placeOf(edit change.Edit) change.Edit { return change.Edit{Place: edit.Place, Value: "any"} }
 
+// overridesPlace is the Place of the edits that overridesOf makes.
+const overridesPlace = "the new overrides together"
+
+// overridesOf stands for a change together with exactly its new overrides, which may be none.
+// An override that only the canary gets may be what lets the rest of the change work there.
+func overridesOf(ch *change.Change) change.Edit {
+	together := change.Edit{Place: overridesPlace}
+	for _, edit := range editsOf(ch) {
+		if edit.Required {
+			together.Value += edit.Value + " "
+		}
+	}
+	return together
+}
+
 func (t *trials) add(ch *change.Change) {
-	t.proven.Insert(anything)
+	t.proven.Insert(anything, overridesOf(ch))
 	for _, edit := range editsOf(ch) {
 		t.proven.Insert(edit, placeOf(edit))
 	}
@@ -84,6 +99,9 @@ func (t *trials) missing(c Cluster) []change.Edit {
 		if (edit.Required || t.takers[edit] > 1) && !t.proven.Has(edit) {
 			missing = append(missing, edit)
 		}
+	}
+	if together := overridesOf(c.Change); len(editsOf(c.Change)) > 0 && !t.proven.Has(together) {
+		missing = append(missing, together)
 	}
 	if !t.proven.Has(anything) {
 		missing = append(missing, anything)
@@ -149,6 +167,9 @@ func whyStandIn(cluster string, missing []change.Edit, catchingUp bool) cause.Ca
 	case missing[len(missing)-1] == anything:
 		return cause.New(v1alpha1.ReasonStandIn,
 			"cluster %s goes first as a stand-in, since no earlier wave has tried this change", cluster)
+	case missing[0].Place == overridesPlace:
+		return cause.New(v1alpha1.ReasonStandIn,
+			"cluster %s goes first as a stand-in, since the earlier waves tried this change with other overrides", cluster)
 	}
 	return cause.New(v1alpha1.ReasonStandIn,
 		"cluster %s goes first as a stand-in, since no earlier wave has tried its change to %s", cluster, missing[0].Place)
