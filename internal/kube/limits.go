@@ -113,8 +113,8 @@ func (count *valueCount) read(d *jsontext.Decoder) (jsontext.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Commas are quick to count, but those in text would count against a ConfigMap.
-	values := 1 + bytes.Count(value, []byte{','})
+	// Commas and brackets are quick to count, but those in text would count against a ConfigMap.
+	values := 1 + bytes.Count(value, []byte{','}) + bytes.Count(value, []byte{'['}) + bytes.Count(value, []byte{'{'})
 	if values > 1000 {
 		values = countValues(value)
 	}

@@ -85,6 +85,14 @@ func TestAListWithoutEndIsRefused(t *testing.T) {
 	}
 }
 
+func TestNestedValuesCountToo(t *testing.T) {
+	nested := strings.Repeat("[", 5000) + strings.Repeat("]", 5000)
+	raw := `{"kind":"DaemonSet","metadata":{"name":"a"},"spec":[` + strings.Repeat(nested+",", 60) + nested + `]}`
+	if _, err := Parse([]byte(raw)); !errors.Is(err, ErrLimit) {
+		t.Errorf("got %v, want a limit", err)
+	}
+}
+
 func TestCommasInTextAreNoValues(t *testing.T) {
 	if _, err := Parse([]byte(`{"data":{"a":"` + strings.Repeat(",", 1<<20) + `"}}`)); err != nil {
 		t.Error(err)

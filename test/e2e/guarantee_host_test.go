@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
@@ -120,4 +121,23 @@ func TestGuaranteeRollsBackAndRepairsWithoutControllerRevisions(t *testing.T) {
 	for _, m := range f.later {
 		f.Must(errors.Join(sent(m, released, rolloutV1), f.hasConfig(m, "good")))
 	}
+}
+
+func TestGuaranteeRefreshesPullSecretsOnACapturedRevision(t *testing.T) {
+	f := newRolloutFleet(t, 2, 1)
+	base := f.agent()
+	base.Spec.Template.Spec.ImagePullSecrets = []corev1.LocalObjectReference{{Name: "pull"}}
+	f.putSecret("pull", "token=1")
+	f.install(base, canaryFirst("onFailure: Rollback", "soak: 1h"))
+	pods := f.later[0].PodUIDs("agent")
+
+	f.Controller.Kill()
+	f.deleteControllerRevisions()
+	f.release(rolloutV2)
+	f.Controller.Restart()
+	f.waitWave("canary", v1alpha1.PhaseSoaking)
+
+	f.putSecret("pull", "token=2")
+	f.waitSecret("pull", "token=2", f.Members...)
+	f.Must(podsKept(f.Env, f.later[0], "agent", pods))
 }

@@ -58,6 +58,8 @@ type Grant struct {
 	Proposed *render.Bundle
 	// UndoKeys are the keys of Secrets that the pods would require after an undo.
 	UndoKeys dependency.SecretKeys
+	// Refreshed are the immediate Secrets of the newest revision. A captured bundle gets them, as it names none itself.
+	Refreshed []render.Dependency
 	// Expected is the digest that the host side takes the copy to have. A worker writes nothing
 	// where it finds one that is neither this nor of its own making, since the host may be behind the member.
 	Expected string
@@ -123,7 +125,8 @@ func (a Assignment) Repeats(previous Assignment) bool {
 func (g Grant) repeats(previous Grant) bool {
 	arrived := g.Goal != nil && same(g.Held, g.Goal) && g.Expected == g.Goal.Digest
 	return same(g.Goal, previous.Goal) && same(g.Good, previous.Good) && same(g.Proposed, previous.Proposed) &&
-		g.Invalid == previous.Invalid && g.UndoKeys.Equal(previous.UndoKeys) &&
+		slices.Equal(g.Refreshed, previous.Refreshed) && g.Invalid == previous.Invalid &&
+		g.UndoKeys.Equal(previous.UndoKeys) &&
 		(arrived || (same(g.Held, previous.Held) && g.Expected == previous.Expected))
 }
 

@@ -72,7 +72,7 @@ var actions = []action{
 
 	{"move a cluster to another wave", clusterEdit, 3, relabel("env", "canary", "staging", "prod")},
 	{"move a cluster to another zone", clusterEdit, 3, relabel("zone", "a", "b", "")},
-	{"retag one cluster or all", clusterEdit, 4, retag},
+	{"retag one cluster or all", clusterEdit, 14, retag},
 	{"pause or resume a cluster", clusterEdit, 3, annotateCluster(annotationPaused)},
 	{"pause or resume a copy", clusterEdit, 3, pauseCopy},
 	{"unregister or register a cluster", clusterEdit, 2, toggleRegistration},

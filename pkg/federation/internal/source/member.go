@@ -138,7 +138,7 @@ func (m *Member) Each(ctx context.Context, res kube.Resource, ns, labels string,
 		visit(o)
 	})
 	if listed > maxListed {
-		return fmt.Errorf("the cluster lists more than %d of them", maxListed)
+		return fmt.Errorf("%w: the cluster lists more than %d of them", kube.ErrLimit, maxListed)
 	}
 	return err
 }

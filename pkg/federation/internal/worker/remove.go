@@ -98,7 +98,7 @@ func (a *syncAttempt) findUsers(ctx context.Context, searches []member.Search, a
 	for _, search := range searches {
 		visit := func(o *kube.Object) { users.Add(search, o) }
 		err := a.member.Objects.Each(ctx, search.Resource, search.Namespace, search.LabelSelector, visit)
-		if err != nil && !users.Refused(search, err, adopted) {
+		if err != nil && users.ReasonToKeep() == "" && !users.Refused(search, err, adopted) {
 			return nil, fmt.Errorf("cannot list %s: %w", search.Resource, err)
 		}
 		if users.ReasonToKeep() != "" {
@@ -112,7 +112,7 @@ func (a *syncAttempt) anyMatch(ctx context.Context, searches []member.Search) (f
 	for _, search := range searches {
 		visit := func(o *kube.Object) { found = found || search.Match(o) }
 		err := a.member.Objects.Each(ctx, search.Resource, search.Namespace, search.LabelSelector, visit)
-		if err != nil {
+		if err != nil && !found {
 			return false, fmt.Errorf("cannot list %s: %w", search.Resource, err)
 		}
 		if found {

@@ -102,6 +102,9 @@ func grantFor(p *facts, state rollout.State, c *cluster, directive assignment.Di
 		g.Held = p.bundle(c.grantOf(state.LastGoodRevision))
 		g.Good = g.Held
 	}
+	if (g.Held != nil && g.Held.Captured) || (g.Goal != nil && g.Goal.Captured) {
+		g.Refreshed = c.wanted.ImmediateSecrets()
+	}
 	if c.counts {
 		g.Proposed = c.wanted
 	}

@@ -107,6 +107,7 @@ func undoTo(p *facts, c *cluster, to string, recent bool) {
 // That waits for a look at the copy, whose marks may name what adoption replaced.
 func completeReturn(p *facts, state rollout.State, c *cluster) {
 	grants, good := &c.state.grants, state.LastGoodRevision
+	spared := state.Phase == v1alpha1.PhaseRolledBack && grants.Held().Revision != state.Revision
 	switch {
 	case c.presence() == assignment.Unread:
 	case c.presence() != assignment.Ours && grants.Held().None():
@@ -115,6 +116,9 @@ func completeReturn(p *facts, state rollout.State, c *cluster) {
 		}
 	case p.bundle(grants.Previous()) == nil && good != p.source.newest && p.history.Revisions[good] != nil:
 		*grants = grants.WithPrevious(pinned(p, c, good))
+	case p.bundle(grants.Previous()) == nil && p.bundle(grants.Held()) != nil && spared:
+		// No revision has completed, and this cluster never got the one that failed.
+		*grants = grants.WithPrevious(grants.Held())
 	}
 }
 

@@ -1,6 +1,7 @@
 package member
 
 import (
+	"slices"
 	"time"
 
 	"daemonfleet.io/daemonfleet/internal/deadline"
@@ -59,6 +60,23 @@ func Capture(s *Snapshot, owned []*kube.Object) (*revision.Revision, error) {
 	captured := *named
 	captured.Captured = secrets
 	return &captured, nil
+}
+
+// withRefreshes returns a delivery's bundle. If that was captured, the Secrets that were copied to the member
+// follow the host's again, or a pull secret would expire while the cluster waits for its wave.
+func withRefreshes(s *Snapshot, delivery Delivery) *render.Bundle {
+	if !delivery.Bundle.Captured {
+		return delivery.Bundle
+	}
+	bundle := *delivery.Bundle
+	bundle.Dependencies = slices.Clone(bundle.Dependencies)
+	for _, secret := range s.Assignment.Grant.Refreshed {
+		i := slices.IndexFunc(bundle.Dependencies, func(d render.Dependency) bool { return d.Ref == secret.Ref })
+		if i >= 0 && !bundle.Dependencies[i].Staged && s.Owner.Owns(delivery.Dependencies[secret.Ref]) {
+			bundle.Dependencies[i].Copy, bundle.Dependencies[i].Source = true, secret.Source
+		}
+	}
+	return &bundle
 }
 
 // Captured records how a capture went. Both of its results are nil if none was due.

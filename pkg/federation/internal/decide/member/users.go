@@ -1,6 +1,7 @@
 package member
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -66,6 +67,10 @@ var newToTheRole = []kube.Resource{
 // goes on. An adopted object then stays, since it had users before. One that was created for the
 // copy is judged by the pods alone, or such a member would keep every Secret and binding for ever.
 func (u *Users) Refused(search Search, err error, adopted bool) bool {
+	if errors.Is(err, kube.ErrLimit) {
+		u.reason = fmt.Sprintf("the cluster has too many %s to look through, and one may use it", search.Resource)
+		return true
+	}
 	if !apierrors.IsForbidden(err) || !slices.Contains(newToTheRole, search.Resource) {
 		return false
 	}

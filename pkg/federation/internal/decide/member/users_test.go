@@ -174,6 +174,7 @@ func TestAFailedSearchNeverLetsAnObjectGo(t *testing.T) {
 		stays bool
 	}{
 		"an earlier release's role keeps it": {kube.Deployments, forbidden, true},
+		"so does a list beyond the limits":   {kube.Pods, kube.ErrLimit, true},
 		"any other refusal is retried":       {kube.Pods, forbidden, false},
 		"so is any other error":              {kube.Deployments, errors.New("timeout"), false},
 	} {

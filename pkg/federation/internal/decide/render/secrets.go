@@ -57,6 +57,16 @@ func (d Dependency) StagedAs() string {
 	return "@" + string(d.Version)
 }
 
+// ImmediateSecrets returns the Secrets that are copied as they change. The bundle may be nil.
+func (b *Bundle) ImmediateSecrets() []Dependency {
+	if b == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(b.Dependencies), func(d Dependency) bool {
+		return !d.Ref.Is(kube.Secrets) || !d.Copy || d.Staged
+	})
+}
+
 // requiredKeys returns the keys that a bundle's DaemonSet requires of the Secrets that are copied for it.
 func requiredKeys(bundle *Bundle, daemonSet fieldpath.Tree) (dependency.SecretKeys, error) {
 	copied := func(d Dependency) bool { return d.Copy && d.Ref.Is(kube.Secrets) }
