@@ -23,9 +23,11 @@ func (w *world) exemptCapturedDrift(a *agent) bool {
 }
 
 // exemptUnrecordedDependency lets a dependency stay in a cluster that has no copy, and of which the host has no record.
-// Either status was lost in the middle of its removal, or it left the placement while the controller
-// was down after a first write, which nothing on the host records beforehand without a rollout.
+// Status was lost in the middle of its removal; or someone took the copy over, and the revision that named the object
+// is superseded; or it left the placement while the controller was down after
+// a first write, which nothing records beforehand without a rollout.
 func exemptUnrecordedDependency(a *agent, m *member, o *object) bool {
 	s := a.sites[m]
-	return !isDaemonSet(o) && (!a.ledger.restored.IsZero() || (s.given.Len() == 0 && s.wroteWithoutRollout))
+	takenOver := a.copyIn(m) != nil && !a.copyIn(m).ours()
+	return !isDaemonSet(o) && (!a.ledger.restored.IsZero() || takenOver || (s.given.Len() == 0 && s.wroteWithoutRollout))
 }

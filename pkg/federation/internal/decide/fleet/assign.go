@@ -94,8 +94,9 @@ func grantFor(p *facts, state rollout.State, c *cluster, directive assignment.Di
 	case directive.Move == rollout.Revert || c.current:
 		g.Goal = g.Held
 	}
-	if g.Good == nil && grants.OnTrial() && state.LastGoodRevision != p.source.newest {
-		// This is where a return would go.
+	// Without a rollout, a restart forgets the way back, and the marks on a copy must not depend on that.
+	forgettable := !p.staged() && !grants.Returning() && !p.history.isAdopted(grants.Previous().Revision)
+	if grants.OnTrial() && (forgettable || g.Good == nil) && state.LastGoodRevision != p.source.newest {
 		g.Good = p.bundle(pinned(p, c, state.LastGoodRevision))
 	}
 	if getsFirstCopy(p, state, c) {

@@ -109,6 +109,10 @@ func (h History) isLatest(name string) bool {
 	return h.numbers[name] > 0 && h.numbers[name] == h.LatestNumber()
 }
 
+func (h History) isAdopted(name string) bool {
+	return h.Revisions[name] != nil && h.Revisions[name].Revision.Content.Adopted
+}
+
 // precedes reports whether both revisions are stored, and a is the older.
 func (h History) precedes(a, b string) bool { return h.numbers[a] > 0 && h.numbers[a] < h.numbers[b] }
 

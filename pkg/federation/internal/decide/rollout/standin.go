@@ -122,6 +122,13 @@ func (d *decider) prove(c Cluster, tried *trials) {
 
 func (d *decider) watchStandIns(w *wave, tried *trials) {
 	for _, c := range w.clusters {
+		part := d.state.Clusters[c.Name]
+		cannotStart := part.Step == v1alpha1.StepStarted && !c.Current && c.Cause.Reason == v1alpha1.ReasonDependencyMissing
+		if cannotStart && !w.leads && !part.First && !part.Yielded && len(tried.missing(c)) > 0 {
+			// Its grant goes too, or it would be written beside its successor once the dependency is there.
+			d.state.Clusters[c.Name], d.out.Commit = Part{Yielded: true}, true
+			w.tally = d.count(w.clusters)
+		}
 		d.watchStandIn(w, c, tried)
 	}
 }

@@ -126,6 +126,14 @@ func TestSomeoneGoesFirst(t *testing.T) {
 			s.in.Clusters[1].Waiting, s.in.Clusters[2].Evidence = true, Unreachable
 			s.edits("").after(0).is(progressing, Advance, Stay, Stay, Advance)
 		},
+		"so does one that lacks a dependency, but only once": func(s *scene) {
+			missing := cause.New(v1alpha1.ReasonDependencyMissing, "Secret a is missing")
+			untriedByCanary(s).in.Clusters[1].Cause = missing
+			s.after(0).is(progressing, Advance, Stay, Advance, Stay).standIns("p2")
+			s.in.Clusters[2].Cause, s.in.Clusters[3].Cause = missing, missing
+			s.after(0).after(0).after(0).is(progressing, Advance, Advance, Stay, Stay).standIns("p1")
+			s.after(deadline).is(halted, Advance, Finish, Stay, Stay)
+		},
 		"a cluster with working pods is preferred": func(s *scene) {
 			s.in.Clusters[2].Pods = Pods{Ready: 2, Failing: 1, Proven: true}
 			s.in.Clusters[3].Pods = Pods{Ready: 3, Proven: true}

@@ -26,7 +26,9 @@ func (d *decider) start(w *wave, tried *trials, allowed bool) {
 			}
 			d.state.Clusters[c.Name] = part
 		default:
-			delete(d.state.Clusters, c.Name)
+			if !part.Yielded {
+				delete(d.state.Clusters, c.Name)
+			}
 			if allowed && !c.Waiting {
 				ready = append(ready, c)
 			}
@@ -47,6 +49,8 @@ func (d *decider) startStandIns(w *wave, ready []Cluster, tried *trials) (wait b
 	candidates := slices.DeleteFunc(slices.Clone(ready), func(c Cluster) bool { return len(tried.missing(c)) == 0 })
 	rank := func(c Cluster) int {
 		switch {
+		case d.state.Clusters[c.Name].Yielded:
+			return 3
 		// One that is on trial already goes again, or each attempt at a fix would cost another cluster.
 		case !c.Pods.Proven:
 			return 0
@@ -68,6 +72,7 @@ func (d *decider) startStandIns(w *wave, ready []Cluster, tried *trials) (wait b
 // begin starts a cluster.
 func (d *decider) begin(w *wave, c Cluster, tried *trials) {
 	part := Part{Step: v1alpha1.StepStarted, Wave: w.spec.Name, Wanted: c.Wanted, RefusalBefore: c.Refusal, since: d.in.Now}
+	part.Yielded = d.state.Clusters[c.Name].Yielded
 	if d.state.Phase == v1alpha1.PhaseComplete {
 		part.CatchUp, part.First = true, c.Empty
 	}

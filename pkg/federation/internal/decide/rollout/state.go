@@ -34,6 +34,8 @@ type Part struct {
 	Stuck         bool  `json:"stuck,omitempty"`
 	// RefusalBefore is the reason for which it could not be given what it ran before, either.
 	RefusalBefore string `json:"refusalBefore,omitempty"`
+	// Yielded is true once it has given up its turn as a stand-in, which it does only once.
+	Yielded bool `json:"yielded,omitempty"`
 	// SoakStarted is when the soak of a stand-in began. Soaked is true once its edits count as tried.
 	SoakStarted time.Time `json:"soakStarted,omitzero"`
 	Soaked      bool      `json:"soaked,omitempty"`
