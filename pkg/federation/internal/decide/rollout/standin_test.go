@@ -9,6 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/change"
 )
 
