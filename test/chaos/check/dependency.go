@@ -28,6 +28,8 @@ func (j *judge) dependencyChanged(at place, before, after metav1.Object) {
 	case was == s.sent.config && before != nil:
 	case !marked(after):
 		s.runsOwn()
+	case before == nil && s.sent.config < was && len(j.users(at, configMap)) > 1:
+		// The claims went with a shared ConfigMap that was deleted. A user that is behind makes it again as it has it.
 	default:
 		if len(j.users(at, configMap)) > 1 {
 			j.counts[SharedChanges]++

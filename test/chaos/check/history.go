@@ -64,6 +64,8 @@ type site struct {
 	secret int
 	// deletedByHand holds the kinds of the objects that drift has deleted, and that have not been made again.
 	deletedByHand sets.Set[string]
+	// deletedRevision is that of a copy which drift has deleted, until it is made again.
+	deletedRevision string
 	// ran holds what has run here, own what did without the controller's marks, and proved what has been ready.
 	// The first two leave out the Secret, which can be staged on an earlier revision.
 	ran, own, proved sets.Set[content]
@@ -141,6 +143,9 @@ func (j *judge) memberChanged(at place, e Event, before metav1.Object) {
 	case foreign(e.Object):
 	case e.Deleted && e.Object.GetAnnotations()[DeletedAnnotation] != "":
 		j.site(at).deletedByHand.Insert(kindOf(e.Object))
+		if isCopy {
+			j.site(at).deletedRevision = revisionOf(ds)
+		}
 	case isCopy && e.Deleted:
 		j.copyDeleted(at, ds)
 	case isCopy:
@@ -182,6 +187,7 @@ func (j *judge) specWritten(at place, before, after *appsv1.DaemonSet) {
 	j.checkRepair(at, before, after)
 	j.checkCoverage(at, before, after)
 	j.checkContent(at, before, after)
+	j.site(at).deletedRevision = ""
 }
 
 func (j *judge) app(name string) *app {

@@ -66,7 +66,7 @@ func (j *judge) advanced(at place, was, now content, revision string) {
 func (j *judge) returned(at place, was, now content, before *appsv1.DaemonSet) {
 	j.counts[Rollbacks]++
 	a, s, target := j.app(at.name), j.site(at), now.withoutSecret()
-	if was.withoutSecret() != target {
+	if was.withoutSecret() != target && !j.neverConfirmed(at) {
 		s.reverted[was.withoutSecret()] = reversal{j.now.order, was, revisionOf(before)}
 	}
 	if !j.checkReason(at, was, now) || s.own.Has(target) {
@@ -80,11 +80,24 @@ func (j *judge) returned(at place, was, now content, before *appsv1.DaemonSet) {
 	}
 }
 
+// neverConfirmed reports whether a copy was deleted before the controller had seen its last change arrive.
+// Once that change is superseded, the copy is made again as it was last known to be.
+func (j *judge) neverConfirmed(at place) bool {
+	deleted, p := j.site(at).deletedRevision, j.propagations[at.name]
+	if deleted == "" || p == nil || p.Status.Revision == deleted {
+		return false
+	}
+	return slices.ContainsFunc(p.Status.Clusters, func(c v1alpha1.ClusterStatus) bool {
+		return c.Name == at.cluster && c.Revision != "" && c.Revision != deleted && c.Revision != p.Status.Revision
+	})
+}
+
 // checkReason reports whether a failure or an undo explains why a cluster went back.
 func (j *judge) checkReason(at place, was, now content) bool {
 	a, rollout := j.app(at.name), j.specs[at.name].Rollout
 	automatic := rollout != nil && rollout.OnFailure == v1alpha1.FailureRollback
-	if made := a.edited(was); a.undoneAt < made && (!automatic || a.brokenAt < made) {
+	made := a.edited(was)
+	if a.undoneAt < made && (!automatic || a.brokenAt < made) && !j.neverConfirmed(at) {
 		j.fail(WentBack, "%s went from %s to %s", at, was, now)
 		return false
 	}

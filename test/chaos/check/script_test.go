@@ -214,7 +214,9 @@ func (s *script) editStatus(c command, p *v1alpha1.Propagation) bool {
 	case "report":
 		status.Clusters = nil
 		for cluster := range strings.SplitSeq(c.first, ",") {
-			status.Clusters = append(status.Clusters, v1alpha1.ClusterStatus{Name: cluster, State: v1alpha1.StateReady})
+			status.Clusters = append(status.Clusters, v1alpha1.ClusterStatus{
+				Name: cluster, State: v1alpha1.StateReady, Revision: c.options["revision"],
+			})
 		}
 		status.SourceGeneration = s.daemonSets[place{Host, "agent"}].Generation
 		status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue}}

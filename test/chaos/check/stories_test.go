@@ -38,6 +38,8 @@ func TestDrift(t *testing.T) {
 		story{"a deleted copy is made again", ahead + "delete m2 by-hand=true; image m2 1", ""},
 		story{"it is made of the next image", ahead + "delete m2 by-hand=true; image m2 4", SkippedWave},
 		story{"it is made of an older image", "image host 3; image m2 3; delete m2 by-hand=true; image m2 1", WentBack},
+		story{"it is made as the controller last saw it", "image host 3; image m2 3 revision=b; phase c Progressing; " +
+			"report m2 revision=a; delete m2 by-hand=true; image m2 1", ""},
 		story{"an edited ConfigMap is repaired", ahead + "config m2 drift drift=a; config m2 2", ""},
 		story{"its repair keeps an added key", "config m2 drift drift=a; config m2 2 drift=a", BadRepair},
 		story{"a deleted ConfigMap is made again", ahead + "delete-config m2 by-hand=true; config m2 2", ""},
@@ -70,6 +72,8 @@ func TestSharing(t *testing.T) {
 	judgeAll(t,
 		story{"the ConfigMap outlasts its first user", shared + "retire; delete m2", ""},
 		story{"it goes with its first user", shared + "retire; delete m2; delete-config m2", DeletedUnasked},
+		story{"the other makes a deleted one again as it has it", "image m2 7 name=other uses=agent; " +
+			"config host 3; config m2 3; image m2 1; delete-config m2 by-hand=true; config m2 2 owners=other", ""},
 		story{"the other sends it ahead of the waves", shared + "config host 3; config m2 3 owners=other", SkippedWave},
 	)
 }
