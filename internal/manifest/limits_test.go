@@ -14,13 +14,17 @@ func flatList(item string, size int) string {
 func TestInputThatWouldExhaustTheProcessIsRefused(t *testing.T) {
 	aliasedText := configHeader + "a: &a " + strings.Repeat("x", 30<<10) + "\nb: " + flatList("*a", 300) + "\n"
 	for name, test := range map[string]struct{ text, want string }{
-		"a flat YAML list":        {flatList("a", 4<<20), "limit of 300000 YAML nodes"},
-		"a flat block list":       {strings.Repeat("- a\n", 1<<20), "limit of 300000 YAML nodes"},
-		"a flat JSON list":        {flatList("{}", 4<<20), "limit of 300000 YAML nodes"},
-		"aliases of a list":       {"a: &a " + flatList("1", 2000) + "\nb: " + flatList("*a", 1000), "300000 YAML nodes"},
-		"many YAML documents":     {strings.Repeat("---\n{}\n", 1<<20), "limit of 10000 documents"},
-		"many JSON documents":     {strings.Repeat("{}", 1<<20), "limit of 10000 documents"},
-		"many long lists":         {strings.Repeat("---\n"+flatList("{}", 800_000)+"\n", 8), "2000000 YAML nodes in all"},
+		"a flat YAML list":  {flatList("a", 4<<20), "limit of 300000 YAML nodes"},
+		"a flat block list": {strings.Repeat("- a\n", 1<<20), "limit of 300000 YAML nodes"},
+		"a flat JSON list":  {flatList("{}", 4<<20), "limit of 300000 YAML nodes"},
+		"aliases of a list": {
+			"a: &a " + flatList("1", 2000) + "\nb: " + flatList("*a", 1000), "300000 YAML nodes",
+		},
+		"many YAML documents": {strings.Repeat("---\n{}\n", 1<<20), "limit of 10000 documents"},
+		"many JSON documents": {strings.Repeat("{}", 1<<20), "limit of 10000 documents"},
+		"many long lists": {
+			strings.Repeat("---\n"+flatList("{}", 800_000)+"\n", 8), "2000000 YAML nodes in all",
+		},
 		"many documents of alias": {strings.Repeat(aliasedText, 30), "expands to more than the limit of 64 MiB"},
 	} {
 		if _, err := Parse("f", []byte(test.text)); err == nil || !strings.Contains(err.Error(), test.want) {

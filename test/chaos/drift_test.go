@@ -30,7 +30,8 @@ var drifts = []action{
 	}},
 	{name: "edit a dependency", weight: 2, do: func(r *run, dice *rand.Rand) error {
 		object, field := r.dependency(dice, waved, narrow, flat)
-		return r.editIn(r.member(dice), object, fmt.Sprintf(`{%q: {"version": %[2]q, %[2]q: "yes"}}`, field, check.Drift))
+		patch := fmt.Sprintf(`{%q: {"version": %[2]q, %[2]q: "yes"}}`, field, check.Drift)
+		return r.editIn(r.member(dice), object, patch)
 	}},
 	{name: "delete a dependency", weight: 2, do: func(r *run, dice *rand.Rand) error {
 		object, _ := r.dependency(dice, waved, flat)

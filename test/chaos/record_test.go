@@ -64,7 +64,8 @@ func (r *recorder) read() ([]check.Event, error) {
 func (r *recorder) concerns(c fleet.Change) bool {
 	switch {
 	case c.Namespace == r.registry:
-		return c.Cluster == check.Host && (c.Resource == "leases" || slices.Contains([]string{"m1", "m2", "m3"}, c.Name))
+		ofMember := slices.Contains([]string{"m1", "m2", "m3"}, c.Name)
+		return c.Cluster == check.Host && (c.Resource == "leases" || ofMember)
 	case c.Resource == "controllerrevisions":
 		return c.Namespace == r.namespace && c.Cluster == check.Host
 	}

@@ -100,7 +100,9 @@ func TestGuaranteeTriesTheLossOfWhatAnAgentReadsThroughTheAPI(t *testing.T) {
 		"a ConfigMap that the pods no longer name": func(f *rolloutFleet, base *appsv1.DaemonSet) runtime.Object {
 			f.configure(base)
 			f.install(base, spec)
-			f.Host.EditDaemonSet("agent", func(ds *appsv1.DaemonSet) { ds.Spec.Template.Spec.Containers[0].EnvFrom = nil })
+			f.Host.EditDaemonSet("agent", func(ds *appsv1.DaemonSet) {
+				ds.Spec.Template.Spec.Containers[0].EnvFrom = nil
+			})
 			return &corev1.ConfigMap{ObjectMeta: f.Meta("config")}
 		},
 	} {

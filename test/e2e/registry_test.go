@@ -214,7 +214,11 @@ func TestRegistryFollowsTheHealthOfWatches(t *testing.T) {
 	e.Must(err)
 	m.Apply(&corev1.ConfigMap{ObjectMeta: managed("config")})
 	e.Eventually("other kinds are announced", r.heardOf(m.Name, kube.ConfigMaps, e.Meta("config")))
-	if _, err = connection.Managed(e.Ctx, kube.Resource{Group: "policy", Version: "v1", Plural: "poddisruptionbudgets", Kind: "PodDisruptionBudget", Namespaced: true}); err == nil {
+	budgets := kube.Resource{
+		Group: "policy", Version: "v1", Plural: "poddisruptionbudgets", Kind: "PodDisruptionBudget", Namespaced: true,
+	}
+	_, err = connection.Managed(e.Ctx, budgets)
+	if err == nil {
 		t.Fatal("a kind beyond the shipped roles is watched")
 	}
 	e.Contains(err.Error(), "poddisruptionbudgets", "forbidden")

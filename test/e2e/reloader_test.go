@@ -39,7 +39,8 @@ func TestAReloadersRestartCompletes(t *testing.T) {
 		old := m.PodUIDs("agent")
 		reloaded = m.EditDaemonSet("agent", reload)
 		e.Eventually("every pod is replaced", func() error {
-			left := slices.DeleteFunc(m.PodUIDs("agent"), func(uid types.UID) bool { return !slices.Contains(old, uid) })
+			isNew := func(uid types.UID) bool { return !slices.Contains(old, uid) }
+			left := slices.DeleteFunc(m.PodUIDs("agent"), isNew)
 			return harness.Expect(len(left) == 0, "%d are not", len(left))
 		})
 		m.WaitRolledOut("agent")

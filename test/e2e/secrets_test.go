@@ -53,7 +53,8 @@ func (f *rolloutFleet) waitSecret(name, want string, clusters ...*harness.Cluste
 func (f *rolloutFleet) agentReading(secret, key string) *appsv1.DaemonSet {
 	base := f.agent()
 	selector := &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: secret}, Key: key}
-	base.Spec.Template.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "V", ValueFrom: &corev1.EnvVarSource{SecretKeyRef: selector}}}
+	source := &corev1.EnvVarSource{SecretKeyRef: selector}
+	base.Spec.Template.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "V", ValueFrom: source}}
 	return base
 }
 
@@ -69,7 +70,8 @@ func (f *rolloutFleet) installStaged(base *appsv1.DaemonSet) {
 }
 
 func (f *rolloutFleet) snapshots() []string {
-	return strings.Fields(f.Host.Kubectl("get", "secrets", "-n", f.RegistryNamespace, "-l", v1alpha1.LabelSnapshotOf, "-o", "name").OK())
+	listed := f.Host.Kubectl("get", "secrets", "-n", f.RegistryNamespace, "-l", v1alpha1.LabelSnapshotOf, "-o", "name")
+	return strings.Fields(listed.OK())
 }
 
 func (f *rolloutFleet) waitSnapshots(count int) {
@@ -120,8 +122,8 @@ func TestStagedSecretsReachTheCanaryAloneAndAreUndone(t *testing.T) {
 		}}}},
 	}}}
 	renderChart("1.18.6")
-	f.Propagate(base, f.SpecYAML(
-		"dependencies: {secrets: All, include: [{apiVersion: v1, kind: Secret, name: cilium-ca}]}\n"+canaryFirst(stagedRollback, "")))
+	const dependencies = "dependencies: {secrets: All, include: [{apiVersion: v1, kind: Secret, name: cilium-ca}]}\n"
+	f.Propagate(base, f.SpecYAML(dependencies+canaryFirst(stagedRollback, "")))
 	f.WaitReady("agent")
 	f.EditPropagation("agent", func(p *v1alpha1.Propagation) {
 		p.Spec.Rollout.Waves = append(p.Spec.Rollout.Waves, v1alpha1.Wave{Name: "prod", RequireApproval: true})
@@ -147,7 +149,9 @@ func TestStagedSecretsReachTheCanaryAloneAndAreUndone(t *testing.T) {
 	holds("1.18.6", f.Members...)
 	f.requireImage(rolloutV1, f.Members...)
 
-	f.EditPropagation("agent", func(p *v1alpha1.Propagation) { p.Spec.Rollout.SecretUpdates = v1alpha1.SecretUpdatesImmediate })
+	f.EditPropagation("agent", func(p *v1alpha1.Propagation) {
+		p.Spec.Rollout.SecretUpdates = v1alpha1.SecretUpdatesImmediate
+	})
 	f.WaitPhase("agent", v1alpha1.PhaseRolledBack)
 	f.NoWritesSince(upgraded, rolloutQuiet, f.later...)
 	holds("1.18.6", f.Members...)

@@ -72,7 +72,8 @@ func TestVerdictBlamesAPodThatKillsItsNode(t *testing.T) {
 	f := newRolloutFleet(t, 1, 2)
 	f.install(f.agentUpdating("100%"), canaryFirst("", "soak: 1h"))
 	f.release("example.com/agent:2-kill-node-after-1s")
-	f.Contains(f.WaitCluster("agent", "m1", v1alpha1.StateFailed, v1alpha1.ReasonNodesLost).Message, "under the new pod")
+	failed := f.WaitCluster("agent", "m1", v1alpha1.StateFailed, v1alpha1.ReasonNodesLost)
+	f.Contains(failed.Message, "under the new pod")
 }
 
 func TestVerdictWaitsForARateLimitedPull(t *testing.T) {

@@ -14,7 +14,8 @@ import (
 type Timings struct {
 	// NodeGrace is how long after its last heartbeat a node goes Unknown.
 	NodeGrace time.Duration
-	// A crashed container is restarted after FirstRestart, and then after SecondRestart, which doubles up to MaxRestart.
+	// A crashed container is restarted after FirstRestart, and then after SecondRestart,
+	// which doubles up to MaxRestart.
 	FirstRestart, SecondRestart, MaxRestart time.Duration
 }
 
@@ -155,7 +156,8 @@ func shutDownStatus(pod *corev1.Pod, now time.Time) corev1.PodStatus {
 func (r *podRun) rebooted(pod *corev1.Pod, booted time.Time) *podRun {
 	next := *r
 	next.started, next.interrupted = booted, map[string]corev1.ContainerStatus{}
-	for _, statuses := range [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses} {
+	lists := [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses}
+	for _, statuses := range lists {
 		for _, s := range statuses {
 			if s.ContainerID == "" {
 				continue

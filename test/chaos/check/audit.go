@@ -39,7 +39,8 @@ func Audit(events []Event, namespace, cluster string, requests fleet.AuditEvents
 			// The controller has Secrets of its own there, for those that it stages.
 			allowed = !slices.Contains(propagated, name)
 		case cluster == Host:
-			allowed = slices.Contains([]string{"controllerrevisions", "events", "kubefedclusters", "leases"}, w.Resource) ||
+			own := []string{"controllerrevisions", "events", "kubefedclusters", "leases"}
+			allowed = slices.Contains(own, w.Resource) ||
 				(w.Resource == "propagations" && (w.Subresource == "status" || w.Verb == "patch"))
 		case w.Verb == "create" && w.Code >= 400:
 			// It cannot have touched what was there, and one that is refused early is logged without a name.

@@ -33,7 +33,9 @@ func TestHistory(t *testing.T) {
 		"an old exclusion is spent by a later write":   {"exclude m2; wait; include; image host 3; image m2 3; delete m2", DeletedUnasked},
 		"the brake is passed":                          {"brake; exclude m2; wait; delete m2", DeletedUnasked},
 		"the ConfigMap goes before its copy":           {"exclude m2; wait; delete-config m2", DeletedUnasked},
-		"a member's own object is deleted":             {"retire; delete m2; image m2 9 foreign=true; delete m2", WroteForeign},
+		"a member's own object is deleted": {
+			"retire; delete m2; image m2 9 foreign=true; delete m2", WroteForeign,
+		},
 		"without waves any order will do":              {"image host 3; image m2 3; image m1 3", ""},
 		"waves go in order":                            {"waves; image host 3; image m1 3; ready m1; image m2 3", ""},
 		"the second wave goes first":                   {"waves; image host 3; image m2 3", SkippedWave},
@@ -101,7 +103,9 @@ func TestConverged(t *testing.T) {
 		"grants are missing":                {complete + "store revision-of b; grants c", NotConverged},
 		"grants outlast the Propagation":    {handedBack + "config m2 2 owners=; store state-of c", NotConverged},
 		"an approval outlasts its rollout":  {complete + "store revision-of b; approve b/rest", NotConverged},
-		"a finalizer is never taken away":   {"retire; delete m1; delete-config m1; delete m2; delete-config m2", NotConverged},
+		"a finalizer is never taken away": {
+			"retire; delete m1; delete-config m1; delete m2; delete-config m2", NotConverged,
+		},
 	} {
 		t.Run(name, func(t *testing.T) { expect(t, Converged(play(t, c.script)), c.want) })
 	}
@@ -121,10 +125,16 @@ func TestAudit(t *testing.T) {
 		"another name":             {"m1", fleet.Request{Verb: "patch", Resource: "daemonsets", Namespace: "ns", Name: "other"}, WroteForeign},
 		"another namespace":        {"m1", fleet.Request{Verb: "delete", Resource: "daemonsets", Namespace: "other", Name: "agent"}, WroteForeign},
 		"the base":                 {Host, fleet.Request{Verb: "update", Resource: "daemonsets", Namespace: "ns", Name: "agent"}, WroteForeign},
-		"a Secret on the host":     {Host, fleet.Request{Verb: "update", Resource: "secrets", Name: "agent"}, WroteForeign},
-		"a snapshot of it":         {Host, fleet.Request{Verb: "create", Resource: "secrets", Name: "agent-fleet-1"}, ""},
-		"status":                   {Host, fleet.Request{Verb: "update", Resource: "propagations", Subresource: "status"}, ""},
-		"a Propagation's spec":     {Host, fleet.Request{Verb: "update", Resource: "propagations"}, WroteForeign},
+		"a Secret on the host": {
+			Host, fleet.Request{Verb: "update", Resource: "secrets", Name: "agent"}, WroteForeign,
+		},
+		"a snapshot of it": {
+			Host, fleet.Request{Verb: "create", Resource: "secrets", Name: "agent-fleet-1"}, "",
+		},
+		"status": {
+			Host, fleet.Request{Verb: "update", Resource: "propagations", Subresource: "status"}, "",
+		},
+		"a Propagation's spec": {Host, fleet.Request{Verb: "update", Resource: "propagations"}, WroteForeign},
 	} {
 		t.Run(name, func(t *testing.T) {
 			expect(t, Audit(events, "ns", c.cluster, fleet.AuditEvents{{Request: c.request}}), c.want)

@@ -20,7 +20,8 @@ func (j *judge) trackCoverage(p *v1alpha1.Propagation) {
 			j.site(place{c.Name, p.Name}).approvedLoss[approved.Revision] = int(c.LostNodes)
 		}
 	}
-	if phaseOf(p) != v1alpha1.PhaseComplete || !meta.IsStatusConditionTrue(p.Status.Conditions, v1alpha1.ConditionReady) {
+	ready := meta.IsStatusConditionTrue(p.Status.Conditions, v1alpha1.ConditionReady)
+	if phaseOf(p) != v1alpha1.PhaseComplete || !ready {
 		return
 	}
 	for _, cluster := range j.clusters() {

@@ -15,7 +15,8 @@ const (
 	WrotePaused    Rule = "wrote-paused"
 	SkippedWave    Rule = "skipped-wave"
 	Unapproved     Rule = "unapproved"
-	// NoneWentFirst is a change that reached a second cluster while a stand-in, or the first to catch up, still tried it.
+	// NoneWentFirst is a change that reached a second cluster while a stand-in, or the first to catch up,
+	// still tried it.
 	NoneWentFirst Rule = "none-went-first"
 	WentBack      Rule = "went-back"
 	// WrongReturn is a rollback to something that the cluster has no reason to trust.

@@ -87,7 +87,8 @@ func TestSecrets(t *testing.T) {
 	judgeAll(t,
 		story{"an immediate Secret needs no wave", "waves; " + placed + "secret host 4; secret m2 4", ""},
 		story{"an immediate Secret goes back", placed + "secret host 4; secret m2 4; secret m2 3", WentBack},
-		story{"a staged one follows the waves", staged + "secret host 4; secret m1 4; image m1 1; ready m1; secret m2 4", ""},
+		story{"a staged one follows the waves",
+			staged + "secret host 4; secret m1 4; image m1 1; ready m1; secret m2 4", ""},
 		story{"a staged one skips a wave", staged + "secret host 4; secret m2 4", SkippedWave},
 		story{"it restarted no pod of the first wave",
 			staged + "secret host 4; secret m1 4; ready m1; secret m2 4", SkippedWave},
@@ -118,7 +119,8 @@ func TestNodeSelectors(t *testing.T) {
 		story{"fewer were approved", held + "approve-loss h; image m1 3 disk=none revision=b", LostNodes},
 		story{"a gained node makes up for none", narrowed + "image m1 4 disk=hdd revision=c", LostNodes},
 		story{"a trial goes back to the nodes before", widened + "image m1 5 disk=ssd revision=d", ""},
-		story{"a completed one does", widened + "phase c Complete; report m1; image m1 5 disk=ssd revision=d", LostNodes},
+		story{"a completed one does",
+			widened + "phase c Complete; report m1; image m1 5 disk=ssd revision=d", LostNodes},
 	)
 }
 
@@ -147,6 +149,7 @@ func TestReturns(t *testing.T) {
 		story{"RolledBack follows the return", failing + "phase b RollingBack; image m1 1; phase b RolledBack", ""},
 		story{"RolledBack is said before it", failing + "phase b RolledBack; image m1 1", NotRolledBack},
 		story{"a cluster returns to what it never ran", failing + "image m1 3", WrongReturn},
-		story{"it returns to an earlier failure", failing + "image host 5; image m1 5; image m1 4-missing", WrongReturn},
+		story{"it returns to an earlier failure",
+			failing + "image host 5; image m1 5; image m1 4-missing", WrongReturn},
 	)
 }

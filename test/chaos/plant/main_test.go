@@ -44,7 +44,8 @@ var simulated = []struct {
 	{"deaf-retry", bug{decide + "rollout/request.go",
 		"s.Phase = v1alpha1.PhaseProgressing", "s.Phase = v1alpha1.PhaseHalted"}, "converges"},
 	// Each member's update changes the tree that all members get their copies from.
-	{"shared-target", bug{decide + "drift/target.go", "body := maps.Clone(t.fields)", "body := t.fields"}, "shared-values"},
+	{"shared-target", bug{decide + "drift/target.go",
+		"body := maps.Clone(t.fields)", "body := t.fields"}, "shared-values"},
 }
 
 func TestEveryBugStillFitsItsFile(t *testing.T) {

@@ -116,9 +116,10 @@ func (a Assignment) Repeats(previous Assignment) bool {
 			return false
 		}
 	}
+	sameSecrets := a.Inputs.Secrets.Equal(previous.Inputs.Secrets) &&
+		slices.Equal(a.Inputs.SecretKey, previous.Inputs.SecretKey)
 	return a.Directive == previous.Directive && a.Cluster == previous.Cluster && a.Grant.repeats(previous.Grant) &&
-		a.Inputs.Secrets.Equal(previous.Inputs.Secrets) && slices.Equal(a.Inputs.SecretKey, previous.Inputs.SecretKey) &&
-		(a.Base == nil || a.Base.ResourceVersion == previous.Base.ResourceVersion)
+		sameSecrets && (a.Base == nil || a.Base.ResourceVersion == previous.Base.ResourceVersion)
 }
 
 // repeats takes it for no news that the cluster has reached its goal, which the worker knew first.

@@ -56,7 +56,9 @@ func TestRepeats(t *testing.T) {
 		"so is another way back":                  {func(a *Assignment) { a.Grant.Good = bundle("c") }, true},
 		"so is a bundle to count nodes for":       {func(a *Assignment) { a.Grant.Proposed = bundle("c") }, true},
 		"so is another expected digest":           {func(a *Assignment) { a.Grant.Expected = "c" }, true},
-		"so is an override that fails":            {func(a *Assignment) { a.Grant.Invalid = cause.New("Bad", "") }, true},
+		"so is an override that fails": {
+			func(a *Assignment) { a.Grant.Invalid = cause.New("Bad", "") }, true,
+		},
 		"the arrival at the goal is no news": {
 			func(a *Assignment) { a.Grant.Held, a.Grant.Expected = bundle("b"), "b" }, false,
 		},

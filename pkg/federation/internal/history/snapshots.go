@@ -64,7 +64,8 @@ func (s Snapshots) Key(ctx context.Context, stored *kube.Object, last revision.S
 			rand.Read(last)
 		}
 		var err error
-		stored, err = s.create(ctx, metav1.ObjectMeta{Name: v1alpha1.SnapshotKeyName}, map[string][]byte{keyField: last})
+		meta := metav1.ObjectMeta{Name: v1alpha1.SnapshotKeyName}
+		stored, err = s.create(ctx, meta, map[string][]byte{keyField: last})
 		if apierrors.IsAlreadyExists(err) {
 			stored, err = s.Client.Get(ctx, kube.Secrets, s.Namespace, v1alpha1.SnapshotKeyName)
 		}

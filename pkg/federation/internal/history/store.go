@@ -155,8 +155,9 @@ func (s Store) get(ctx context.Context, name string) (*appsv1.ControllerRevision
 
 func (s Store) create(ctx context.Context, meta metav1.ObjectMeta, label string, data []byte, number int64) error {
 	meta.Labels = map[string]string{label: s.label()}
-	_, err := s.Client.Create(ctx, kube.ControllerRevisions, s.Owner.Namespace, digest.JSON(appsv1.ControllerRevision{
-		TypeMeta:   metav1.TypeMeta{APIVersion: kube.ControllerRevisions.APIVersion(), Kind: kube.ControllerRevisions.Kind},
+	res := kube.ControllerRevisions
+	_, err := s.Client.Create(ctx, res, s.Owner.Namespace, digest.JSON(appsv1.ControllerRevision{
+		TypeMeta:   metav1.TypeMeta{APIVersion: res.APIVersion(), Kind: res.Kind},
 		ObjectMeta: meta, Data: runtime.RawExtension{Raw: data}, Revision: number,
 	}), kube.WriteOptions{})
 	return err

@@ -182,7 +182,10 @@ func (r *reconcile) readSource(ctx context.Context, base *kube.Object) (value fl
 	}
 	host := source.SecretsOnce(state.dependencies)
 	candidate, err := source.Snapshot(ctx, host, state.object, base, source.Past{
-		Revisions: known, Newest: state.decided.Newest(), Implied: state.decided.ImpliedPolicy(state.object), SecretKey: key,
+		Revisions: known,
+		Newest:    state.decided.Newest(),
+		Implied:   state.decided.ImpliedPolicy(state.object),
+		SecretKey: key,
 	})
 	value = fleet.Source{Candidate: candidate, Cause: cause.Of(err), SecretKey: key}
 	value.Secrets, err = source.ReadSecrets(ctx, host, fleet.SecretsToCopy(state.object, known, candidate))

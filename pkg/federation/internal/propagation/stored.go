@@ -47,7 +47,8 @@ func (r *reconcile) restoreGrants(ctx context.Context) error {
 	for _, name := range state.object.Status.Grants {
 		restored, err := state.decided.RestoreGrants(chunks[name])
 		if err != nil {
-			glog.Warningf("Propagation %s: its grants %s are lost, so the members' copies say what ran: %v", state.key, name, err)
+			glog.Warningf("Propagation %s: its grants %s are lost, so the members' copies say what ran: %v",
+				state.key, name, err)
 		}
 		state.decided = restored
 	}
@@ -100,7 +101,8 @@ func (r *reconcile) verifyHistory(ctx context.Context) error {
 		if !known.IsStored(name) {
 			continue
 		}
-		glog.Warningf("Propagation %s: revision %s has been deleted from the host, and is stored again", state.key, name)
+		glog.Warningf("Propagation %s: revision %s has been deleted from the host, and is stored again",
+			state.key, name)
 		// Whoever deleted that may have deleted the rest too.
 		state.stored.chunks, state.stored.witnessed = nil, false
 		if err := state.revisions.Put(ctx, lost[name].Revision, known.Number(name)); err != nil {

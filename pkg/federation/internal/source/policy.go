@@ -17,7 +17,13 @@ func withPolicy(content revision.Content, p *v1alpha1.Propagation, past Past) (*
 	for i, form := range forms {
 		inForm := func(rev *revision.Revision) bool {
 			policy := rev.Content.Policy
-			return !rev.Content.Adopted && (policy == nil) == (form == nil) && (form == nil || policy.Reset == form.Reset)
+			if rev.Content.Adopted {
+				return false
+			}
+			if policy == nil || form == nil {
+				return policy == form
+			}
+			return policy.Reset == form.Reset
 		}
 		if i > 0 && !newestIsLost && !slices.ContainsFunc(existing, inForm) {
 			continue
@@ -36,7 +42,8 @@ func withPolicy(content revision.Content, p *v1alpha1.Propagation, past Past) (*
 	return best, nil
 }
 
-// policyForms returns the values of Content.Policy that stand for a Propagation's policy. A new revision gets the first.
+// policyForms returns the values of Content.Policy that stand for a Propagation's policy.
+// A new revision gets the first.
 func policyForms(p *v1alpha1.Propagation, implied revision.Policy) []*revision.Policy {
 	policy := revision.PolicyOf(p.Spec)
 	forms := []*revision.Policy{&policy}

@@ -88,7 +88,8 @@ func TestWhichSpecsMakeTheSameRevision(t *testing.T) {
 				name := l.apply(spec).Revision.Name
 				names, digests = append(names, name), append(digests, l.past.Revisions.Digest(name, render.Cluster{}))
 				for j := range i {
-					if same := tc.want[i] == tc.want[j]; (names[i] == names[j]) != same || (digests[i] == digests[j]) != same {
+					same := tc.want[i] == tc.want[j]
+					if (names[i] == names[j]) != same || (digests[i] == digests[j]) != same {
 						t.Fatalf("the revisions are %v and their bundles %v, want %s", names, digests, tc.want)
 					}
 				}
@@ -176,10 +177,12 @@ func TestEveryFieldOfTheSpecIsRenderedOrSteering(t *testing.T) {
 		}
 		t.Run(path, func(t *testing.T) {
 			if !known {
-				t.Fatal("add the field to specFields; if it changes what a member is sent, make it part of the revision")
+				t.Fatal("add the field to specFields; " +
+					"if it changes what a member is sent, make it part of the revision")
 			}
 			l := &timeline{t: t}
-			if renamed := l.apply(edit.before).Revision.Name != l.apply(edit.after).Revision.Name; renamed != edit.rendered {
+			before, after := l.apply(edit.before).Revision.Name, l.apply(edit.after).Revision.Name
+			if renamed := before != after; renamed != edit.rendered {
 				t.Errorf("an edit makes a new revision: %t", renamed)
 			}
 		})

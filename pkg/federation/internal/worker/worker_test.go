@@ -140,16 +140,20 @@ func TestHowLongAnEventWaits(t *testing.T) {
 		quiet, want time.Duration
 		event       func(*Worker)
 	}{
-		"pods of a large cluster wait":    {nodes: 3000, event: pods, want: 600 * time.Millisecond},
-		"so does its DaemonSet's status":  {nodes: 3000, event: changed(kube.DaemonSets, agentOf(t, 1, 2)), want: 600 * time.Millisecond},
+		"pods of a large cluster wait": {nodes: 3000, event: pods, want: 600 * time.Millisecond},
+		"so does its DaemonSet's status": {
+			nodes: 3000, event: changed(kube.DaemonSets, agentOf(t, 1, 2)), want: 600 * time.Millisecond,
+		},
 		"nothing waits over a second":     {nodes: 9000, event: pods, want: time.Second},
 		"the first after a lull does not": {nodes: 3000, event: pods, quiet: time.Second},
 		"a small cluster does not":        {nodes: 100, event: pods},
-		"a podOrder does not":             {nodes: 3000, event: pods, rollout: &v1alpha1.Rollout{PodOrder: &v1alpha1.PodOrder{}}},
-		"a cluster that passed does not":  {nodes: 3000, event: pods, passed: true},
-		"an edited copy does not":         {nodes: 3000, event: changed(kube.DaemonSets, agentOf(t, 2, 1))},
-		"a deleted copy does not":         {nodes: 3000, event: changed(kube.DaemonSets, nil)},
-		"a dependency does not":           {nodes: 3000, event: changed(kube.ConfigMaps, agentOf(t, 1, 1))},
+		"a podOrder does not": {
+			nodes: 3000, event: pods, rollout: &v1alpha1.Rollout{PodOrder: &v1alpha1.PodOrder{}},
+		},
+		"a cluster that passed does not": {nodes: 3000, event: pods, passed: true},
+		"an edited copy does not":        {nodes: 3000, event: changed(kube.DaemonSets, agentOf(t, 2, 1))},
+		"a deleted copy does not":        {nodes: 3000, event: changed(kube.DaemonSets, nil)},
+		"a dependency does not":          {nodes: 3000, event: changed(kube.ConfigMaps, agentOf(t, 1, 1))},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, queue, _ := judging(t, test.nodes, test.rollout)

@@ -107,9 +107,13 @@ func Of(in Input) *Change {
 		edits = append(edits, newOverrides(in.From, in.To)...)
 	}
 	edits = asKept(edits, unmanaged)
-	slices.SortFunc(edits, func(a, b Edit) int { return cmp.Or(cmp.Compare(a.Place, b.Place), cmp.Compare(a.Value, b.Value)) })
+	slices.SortFunc(edits, byPlaceAndValue)
 	shared, _ := changes.Get(digest.Of(edits), func(string) (*Change, error) { return &Change{Edits: edits}, nil })
 	return shared
+}
+
+func byPlaceAndValue(a, b Edit) int {
+	return cmp.Or(cmp.Compare(a.Place, b.Place), cmp.Compare(a.Value, b.Value))
 }
 
 // newOverrides makes each new or edited override an edit of its own. What it does may

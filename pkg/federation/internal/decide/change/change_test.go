@@ -72,12 +72,15 @@ func TestWhichPlacesAChangeEdits(t *testing.T) {
 		"a field that is no longer ignored is edited, though the base is the same": {
 			Input{From: under(ignoring, two), To: under(&revision.Policy{}, two)}, []string{image, policy},
 		},
-		"the policy alone": {Input{From: one.bundle(), To: under(&revision.Policy{KeepPods: true}, one)}, []string{policy}},
+		"the policy alone": {
+			Input{From: one.bundle(), To: under(&revision.Policy{KeepPods: true}, one)}, []string{policy},
+		},
 		"the member's own dependency is not reached": {
 			Input{From: one.bundle(), To: reconfigured.bundle(), Unmanaged: configMap + "\n"}, nil,
 		},
 		"unless it is adopted": {
-			Input{From: under(adopting, one), To: under(adopting, reconfigured), Unmanaged: configMap + "\n"}, []string{key},
+			Input{From: under(adopting, one), To: under(adopting, reconfigured), Unmanaged: configMap + "\n"},
+			[]string{key},
 		},
 	} {
 		var got []string
@@ -114,7 +117,8 @@ func TestWhichImagesShareAnEdit(t *testing.T) {
 		"two programs":                    {"example.com/agent:2", "example.com/other:2", false},
 	} {
 		a, b := between(agent{}, agent{image: tc.a}), between(agent{}, agent{image: tc.b})
-		if got := slices.ContainsFunc(a.Edits, func(e Edit) bool { return slices.Contains(b.Edits, e) }); got != tc.want {
+		inB := func(e Edit) bool { return slices.Contains(b.Edits, e) }
+		if got := slices.ContainsFunc(a.Edits, inB); got != tc.want {
 			t.Errorf("%s: an edit is shared: %t", name, got)
 		}
 	}

@@ -33,7 +33,8 @@ func Reschedules(running, proposed *appsv1.DaemonSet) bool {
 			Tolerations: pod.Tolerations, HostNetwork: pod.HostNetwork,
 		}
 	}
-	return !equality.Semantic.DeepEqual(scheduling(&running.Spec.Template.Spec), scheduling(&proposed.Spec.Template.Spec))
+	before, after := scheduling(&running.Spec.Template.Spec), scheduling(&proposed.Spec.Template.Spec)
+	return !equality.Semantic.DeepEqual(before, after)
 }
 
 // Count compares the nodes that two DaemonSets choose. Nodes that are gained make up for none that are lost.

@@ -31,7 +31,8 @@ func TestCount(t *testing.T) {
 		{Name: "gpu", Labels: pool("gpu"), Ready: true, Taints: taint("gpu")},
 		{Name: "new", Ready: true, Taints: taint(corev1.TaintNodeNetworkUnavailable)},
 	}
-	const onA, onB, everywhere = "nodeSelector: {pool: a}", "nodeSelector: {pool: b}", "tolerations: [{operator: Exists}]"
+	const onA, onB = "nodeSelector: {pool: a}", "nodeSelector: {pool: b}"
+	const everywhere = "tolerations: [{operator: Exists}]"
 	const notB = `affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution:
  {nodeSelectorTerms: [{matchExpressions: [{key: pool, operator: NotIn, values: [b]}]}]}}}`
 	for name, tc := range map[string]struct {
@@ -51,7 +52,8 @@ func TestCount(t *testing.T) {
 		"a DaemonSet without nodes has none to lose":         {"nodeSelector: {pool: typo}", onA, 0, 0, false},
 	} {
 		running, proposed := daemonSet(t, tc.running), daemonSet(t, tc.proposed)
-		if got := Count(running, proposed, nodes); got != (Loss{Nodes: tc.nodes, Lost: tc.lost}) || got.Total() != tc.total {
+		want := Loss{Nodes: tc.nodes, Lost: tc.lost}
+		if got := Count(running, proposed, nodes); got != want || got.Total() != tc.total {
 			t.Errorf("%s: got %+v", name, got)
 		}
 		if !Reschedules(running, proposed) {

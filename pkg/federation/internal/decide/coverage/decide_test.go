@@ -80,7 +80,8 @@ func TestAHoldOfManyClustersListsSomeAndCountsAll(t *testing.T) {
 	in := losing(tenth, slices.Repeat([]int32{5}, 5000)...)
 	hold := Decide(nil, in).Hold
 	if len(hold.Clusters) != maxListed || hold.OmittedClusters != 5000-maxListed || hold.LostNodes != 25000 {
-		t.Errorf("%d are listed, %d omitted, and %d nodes lost", len(hold.Clusters), hold.OmittedClusters, hold.LostNodes)
+		t.Errorf("%d are listed, %d omitted, and %d nodes lost",
+			len(hold.Clusters), hold.OmittedClusters, hold.LostNodes)
 	}
 	in.Clusters[4999].Loss.Lost++
 	if Decide(hold, in).Hold.HoldID == hold.HoldID {

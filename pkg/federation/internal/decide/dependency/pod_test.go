@@ -64,7 +64,8 @@ func TestEveryWayThatAPodRefersToAnObject(t *testing.T) {
 			for _, marked := range []string{"null", "false", "true"} {
 				spec := podSpec(strings.ReplaceAll(tc.spec, "OPTIONAL", "optional: "+marked))
 				needs := must(Discover(Pool{}, Query{Namespace: "ns", Pods: []*corev1.PodSpec{spec}, Secrets: v1alpha1.SecretsAll}))
-				want := Need{Ref: ref, Copy: true, Mentioned: true, Pull: strings.HasPrefix(tc.spec, "imagePullSecrets")}
+				pull := strings.HasPrefix(tc.spec, "imagePullSecrets")
+				want := Need{Ref: ref, Copy: true, Mentioned: true, Pull: pull}
 				want.Required = tc.need == required || (tc.need == asMarked && marked != "true")
 				if !slices.Equal(needs, []Need{want}) {
 					t.Errorf("with optional: %s, got %q, want %q", marked, describe(needs), describe([]Need{want}))

@@ -14,7 +14,8 @@ func TestRequiredKeys(t *testing.T) {
 		"a volume's item":    "volumes: [{secret: {secretName: a, items: [{key: k}], OPTIONAL}}]",
 		"a projected volume": "volumes: [{projected: {sources: [{secret: {name: a, items: [{key: k}], OPTIONAL}}]}}]",
 	} {
-		for optional, want := range map[string]SecretKeys{"null": {NewRef(kube.Secrets, "ns", "a"): {"k"}}, "true": nil} {
+		secret := NewRef(kube.Secrets, "ns", "a")
+		for optional, want := range map[string]SecretKeys{"null": {secret: {"k"}}, "true": nil} {
 			got := RequiredKeys(podSpec(strings.ReplaceAll(spec, "OPTIONAL", "optional: "+optional)), "ns")
 			if !got.Equal(want) {
 				t.Errorf("%s with optional: %s: got %v, want %v", name, optional, got, want)

@@ -51,7 +51,8 @@ func settings(object fieldpath.Tree, annotation, variable func(name string) bool
 			if !literal || !variable(name) {
 				continue
 			}
-			path, err := fieldpath.Parse(containersPath.String() + "[name=" + containerName + "].env[name=" + name + "]")
+			entry := containersPath.String() + "[name=" + containerName + "].env[name=" + name + "]"
+			path, err := fieldpath.Parse(entry)
 			if err == nil {
 				found = append(found, setting{name, text, path, slices.Concat(path, fieldpath.Fields("value"))})
 			}

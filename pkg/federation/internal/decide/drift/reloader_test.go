@@ -49,7 +49,9 @@ func TestAReloadersStampIsNotDrift(t *testing.T) {
 		"Reloader's annotation": {
 			pod(t, "v1", "", ""), pod(t, "v1", "reloader.stakater.com/last-reloaded-from: x", ""), Current, "",
 		},
-		"another value than the base's":   {pod(t, "v1", waveA, stakaterA), pod(t, "v1", waveB, stakaterB), Current, ""},
+		"another value than the base's": {
+			pod(t, "v1", waveA, stakaterA), pod(t, "v1", waveB, stakaterB), Current, "",
+		},
 		"the base's stamp is removed":     {pod(t, "v1", waveA, ""), pod(t, "v1", "", ""), Drifted, ""},
 		"an edit beside a stamp":          {pod(t, "v1", "", ""), pod(t, "v2", waveA, own), Drifted, ""},
 		"a reference under such a name":   {pod(t, "v1", "", ""), pod(t, "v1", "", notAStamp), Drifted, ""},

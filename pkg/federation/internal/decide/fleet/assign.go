@@ -26,9 +26,13 @@ func assign(p *facts, state State, clusters []*cluster) (changed []assignment.As
 		if c.snapshot.Connection != Connected {
 			continue
 		}
+		metadata := c.snapshot.Metadata
 		next := assignment.Assignment{
-			Directive: directiveFor(p, state, request, c), Inputs: inputs, Since: p.in.Now, Installed: c.state.installed,
-			Cluster: assignment.Cluster{Name: c.name(), IsHost: c.snapshot.Metadata.IsHost, Paused: c.snapshot.Metadata.Paused()},
+			Directive: directiveFor(p, state, request, c),
+			Cluster:   assignment.Cluster{Name: c.name(), IsHost: metadata.IsHost, Paused: metadata.Paused()},
+			Inputs:    inputs,
+			Since:     p.in.Now,
+			Installed: c.state.installed,
 		}
 		next.Grant = grantFor(p, state.rollout, c, next.Directive)
 		if next.Grant.Goal != nil {

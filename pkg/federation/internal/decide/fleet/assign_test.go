@@ -56,7 +56,8 @@ func TestDirectiveFor(t *testing.T) {
 			with(specified("deletionPolicy: Orphan"), removing), directive{Remove: v1alpha1.DeletionOrphan},
 		},
 		"a deletion that orphans its dependents leaves the copies": {
-			with(deleted, removing, func(s *scene) { s.facts.in.Orphaning = true }), directive{Remove: v1alpha1.DeletionOrphan},
+			with(deleted, removing, func(s *scene) { s.facts.in.Orphaning = true }),
+			directive{Remove: v1alpha1.DeletionOrphan},
 		},
 	} {
 		s, want := newScene(tc.changes), tc.want
@@ -130,7 +131,8 @@ func TestGrantFor(t *testing.T) {
 			with(behind, func(s *scene) { s.cluster.counts = true }), rollout.Stay, outcome{"", rev1, rev1, rev2, one},
 		},
 		"a copy that nothing explains is expected as it was seen": {
-			with(granted(grant.Record{}), func(s *scene) { s.cluster.unexplained = true }), rollout.Stay, outcome{expected: two},
+			with(granted(grant.Record{}), func(s *scene) { s.cluster.unexplained = true }),
+			rollout.Stay, outcome{expected: two},
 		},
 		"the host is granted nothing": {with(theHost), rollout.Advance, outcome{}},
 	} {

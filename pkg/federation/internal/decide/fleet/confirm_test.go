@@ -77,7 +77,8 @@ func TestUnconfirmed(t *testing.T) {
 			b.Assigned = &assignment.Assignment{Cluster: assignment.Cluster{Name: "b"}, Directive: *tc.previous}
 		}
 		var got []directive
-		d := Decision{Assignments: []assignment.Assignment{{Cluster: assignment.Cluster{Name: "b"}, Directive: tc.next}}}
+		cluster := assignment.Cluster{Name: "b"}
+		d := Decision{Assignments: []assignment.Assignment{{Cluster: cluster, Directive: tc.next}}}
 		for _, safe := range d.Unconfirmed(in) {
 			got = append(got, safe.Directive)
 		}

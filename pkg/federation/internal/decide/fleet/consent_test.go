@@ -17,12 +17,15 @@ func TestSpentConsent(t *testing.T) {
 		ended  bool
 		want   changes
 	}{
-		"consent stays while its rollout goes on": {map[string]string{approved: "b/eu", promoted: "b"}, "b", false, nil},
+		"consent stays while its rollout goes on": {
+			map[string]string{approved: "b/eu", promoted: "b"}, "b", false, nil,
+		},
 		"it goes when that ends": {
 			map[string]string{approved: "b/eu, b/us", promoted: "b"}, "b", true, changes{approved: nil, promoted: nil},
 		},
 		"it goes when another revision takes over": {
-			map[string]string{approved: "a/eu,b/eu", promoted: "a"}, "a", false, changes{approved: new("b/eu"), promoted: nil},
+			map[string]string{approved: "a/eu,b/eu", promoted: "a"}, "a", false,
+			changes{approved: new("b/eu"), promoted: nil},
 		},
 		"that of a revision with a similar name stays": {
 			map[string]string{approved: "bb/eu", promoted: "bb"}, "b", true, nil,

@@ -18,8 +18,10 @@ import (
 const countTimeout = 15 * time.Second
 
 var (
-	countingNodes = cause.New(v1alpha1.ReasonCountingNodes, "counting the nodes that the change would leave without a pod")
-	heldElsewhere = cause.New(v1alpha1.ReasonCoverageLossHeld, "the change is held for the nodes that other clusters would lose")
+	countingNodes = cause.New(v1alpha1.ReasonCountingNodes,
+		"counting the nodes that the change would leave without a pod")
+	heldElsewhere = cause.New(v1alpha1.ReasonCoverageLossHeld,
+		"the change is held for the nodes that other clusters would lose")
 )
 
 type coverageState struct {
@@ -115,7 +117,8 @@ func gatherCounts(p *facts, state rollout.State, clusters []*cluster) (in covera
 		case loss.Of != c.wanted.Digest:
 			c.waiting, outstanding = cmp.Or(c.waiting, countingNodes), outstanding || !c.down()
 		case loss.Error != "":
-			c.waiting = cmp.Or(c.waiting, cause.New(v1alpha1.ReasonCountingNodes, "cannot count its nodes: %s", loss.Error))
+			uncounted := cause.New(v1alpha1.ReasonCountingNodes, "cannot count its nodes: %s", loss.Error)
+			c.waiting = cmp.Or(c.waiting, uncounted)
 		case loss.Lost > c.state.allowedLoss.Lost:
 			in.Clusters = append(in.Clusters, coverage.Cluster{Name: c.name(), Loss: loss})
 		}
@@ -157,6 +160,7 @@ func holdBack(p *facts, state rollout.State, clusters []*cluster, why cause.Caus
 
 // named returns one of the clusters, which are sorted by name.
 func named(clusters []*cluster, name string) *cluster {
-	i, _ := slices.BinarySearchFunc(clusters, name, func(c *cluster, name string) int { return cmp.Compare(c.name(), name) })
+	byName := func(c *cluster, name string) int { return cmp.Compare(c.name(), name) }
+	i, _ := slices.BinarySearchFunc(clusters, name, byName)
 	return clusters[i]
 }

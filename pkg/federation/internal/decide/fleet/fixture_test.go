@@ -158,7 +158,9 @@ func newScene(changes []tweak) *scene {
 	s.state.spec = spec{}.update(in.Propagation)
 	s.facts = newFacts(s.state, in, cause.Cause{})
 
-	directive := assignment.Directive{Generation: 1, Newest: rev2, Good: rev1, Goal: digestOf(rev2), Move: rollout.Advance}
+	directive := assignment.Directive{
+		Generation: 1, Newest: rev2, Good: rev1, Goal: digestOf(rev2), Move: rollout.Advance,
+	}
 	s.seen = healthyOn(rev2, directive)
 	in.Clusters[0].Assigned, in.Clusters[0].Observed = &assignment.Assignment{Directive: directive}, s.seen
 	s.cluster = &cluster{

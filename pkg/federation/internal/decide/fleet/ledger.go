@@ -56,7 +56,9 @@ func encodeLedger(p *facts, state State, clusters []*cluster) (chunks []Chunk) {
 	entries := map[string]ledgerEntry{}
 	for _, c := range clusters {
 		entries[c.name()] = ledgerEntry{
-			Grants: c.state.grants.Store(p.history.Revisions), AllowedLoss: c.state.allowedLoss, Unmanaged: c.state.unmanaged,
+			Grants:      c.state.grants.Store(p.history.Revisions),
+			AllowedLoss: c.state.allowedLoss,
+			Unmanaged:   c.state.unmanaged,
 		}
 	}
 	chunk, size := ledgerChunk[json.RawMessage]{Format: ledgerFormat, Implied: state.implied}, 0

@@ -58,7 +58,8 @@ const storedChunk = `{"format":1,` +
 func TestTheStoredFormOfTheLedger(t *testing.T) {
 	next := readerGrant("a", "3", "z")
 	next.Cluster.IsHost = true
-	grants := grant.Record{}.Found(readerGrant("a", "1", "x")).Advance(readerGrant("a", "2", "y")).Arrived().Advance(next)
+	found := grant.Record{}.Found(readerGrant("a", "1", "x"))
+	grants := found.Advance(readerGrant("a", "2", "y")).Arrived().Advance(next)
 	clusters := map[string]clusterState{
 		"a": {grants: grants, allowedLoss: allowedLoss{"digest", 3}}, "b": {grants: grant.Record{}.Return()},
 	}
@@ -67,7 +68,8 @@ func TestTheStoredFormOfTheLedger(t *testing.T) {
 			IgnoreFields: []string{"spec.minReadySeconds"}, KeepPods: true, OnDelete: true, Adopt: true,
 		},
 		rollout: rollout.State{Clusters: map[string]rollout.Part{"b": {}, "a": {
-			Step: v1alpha1.StepFailed, Wave: "canary", Failure: cause.New(v1alpha1.ReasonRejected, "no"), Undelivered: true,
+			Step: v1alpha1.StepFailed, Wave: "canary",
+			Failure: cause.New(v1alpha1.ReasonRejected, "no"), Undelivered: true,
 			Wanted: "digest", CatchUp: true, First: true, FailingBefore: 2, Stuck: true, RefusalBefore: "Conflict",
 			SoakStarted: now, Soaked: true, Probation: now.Add(time.Minute),
 		}}},

@@ -141,7 +141,8 @@ func revisionsInUse(state State, clusters []*cluster) sets.Set[string] {
 	}
 	for _, c := range clusters {
 		grants := c.state.grants
-		used.Insert(c.state.installed.Revision(), grants.Held().Revision, grants.Next().Revision, grants.Previous().Revision)
+		used.Insert(c.state.installed.Revision())
+		used.Insert(grants.Held().Revision, grants.Next().Revision, grants.Previous().Revision)
 		if c.snapshot.Observed != nil {
 			used.Insert(c.snapshot.Observed.Adopted, c.snapshot.Observed.Captured)
 		}

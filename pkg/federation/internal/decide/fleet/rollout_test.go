@@ -44,7 +44,8 @@ func TestEvidence(t *testing.T) {
 			with(inWaves, complete, granted(settledOn(rev2))), rollout.Healthy, "",
 		},
 		"but not for a cluster that is catching up": {
-			with(inWaves, complete, granted(settledOn(rev2)), step(v1alpha1.StepStarted, cause.Cause{})), rollout.Working, "",
+			with(inWaves, complete, granted(settledOn(rev2)), step(v1alpha1.StepStarted, cause.Cause{})),
+			rollout.Working, "",
 		},
 		"nor if it is another revision that completed": {
 			with(inWaves, complete, granted(settledOn(rev2)), func(s *scene) { s.state.rollout.Revision = rev1 }),
@@ -127,7 +128,8 @@ func TestWhatTheRolloutIsToldOfACluster(t *testing.T) {
 		findWanted(s.facts, s.state.rollout, []*cluster{s.cluster}, findWaits(s.facts.in))
 		e := evidence(s.facts, s.state.rollout, s.cluster, "")
 		flags := map[string]bool{
-			"canReturn": e.CanReturn, "current": e.Current, "empty": e.Empty, "paused": e.Paused, "unchanged": e.Unchanged,
+			"canReturn": e.CanReturn, "current": e.Current, "empty": e.Empty,
+			"paused": e.Paused, "unchanged": e.Unchanged,
 		}
 		maps.DeleteFunc(flags, func(_ string, set bool) bool { return !set })
 		equal(t, name, strings.Join(slices.Sorted(maps.Keys(flags)), " "), tc.want)

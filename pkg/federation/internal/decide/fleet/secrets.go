@@ -64,7 +64,8 @@ func restageAnew(state State, in Snapshot, stopped bool) restaged {
 	newest, good := known[state.source.newest], known[state.rollout.LastGoodRevision]
 	withdrawn := cmp.Or(state.source.withdrawn.DeepCopy(), &v1alpha1.WithdrawnStatus{Revision: state.source.newest})
 	implied := state.ImpliedPolicy(in.Propagation)
-	if base := known[withdrawn.Revision]; base != nil && !revision.SameButForSecrets(base.Revision, candidate, implied) {
+	base := known[withdrawn.Revision]
+	if base != nil && !revision.SameButForSecrets(base.Revision, candidate, implied) {
 		return restaged{}
 	}
 	stay := restaged{instead: newest, withdrawn: withdrawn}
@@ -79,7 +80,8 @@ func restageAnew(state State, in Snapshot, stopped bool) restaged {
 	}
 	content := good.Revision.Content
 	content.Staged = renewedSecrets(&content, in.Source, withdrawn.SecretVersions)
-	sameSecrets := slices.Equal(content.Staged, candidate.Content.Staged) && slices.Equal(content.Secrets, candidate.Content.Secrets)
+	sameSecrets := slices.Equal(content.Staged, candidate.Content.Staged) &&
+		slices.Equal(content.Secrets, candidate.Content.Secrets)
 	switch {
 	case sameSecrets && revision.SameButForSecrets(good.Revision, candidate, implied):
 		// Only values were withdrawn, and the host has none of them any more.
@@ -102,7 +104,8 @@ func restageAnew(state State, in Snapshot, stopped bool) restaged {
 func withdrawValues(values []string, stopped, good *revision.Revision) []string {
 	for _, secret := range stopped.Content.Staged {
 		before, _ := good.Content.VersionOf(secret.Ref)
-		if data := secret.Version.Data(); data != "" && data != before.Data() && !slices.Contains(values, string(data)) {
+		data := secret.Version.Data()
+		if data != "" && data != before.Data() && !slices.Contains(values, string(data)) {
 			values = append(values, string(data))
 		}
 	}

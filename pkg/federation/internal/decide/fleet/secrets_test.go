@@ -48,13 +48,17 @@ func TestSecretsWhileTheBaseIsWithdrawn(t *testing.T) {
 		"a new key does not bring a withdrawn value back": {
 			stopped: badCert, host: withSecrets("1", "n-a-x", "n-b-x"), want: badCert,
 		},
-		"switching to Immediate moves nothing": {stopped: badCert, spec: immediateSpec, host: withSecrets("1"), want: badCert},
+		"switching to Immediate moves nothing": {
+			stopped: badCert, spec: immediateSpec, host: withSecrets("1"), want: badCert,
+		},
 		"copying no Secrets moves nothing": {
 			stopped: badImage, host: rendererOf(revision.Content{DaemonSet: baseJSON("2")}), want: badImage,
 		},
 		"replacing the only withdrawn value ends it": {stopped: badCert, host: withSecrets("1", c3, t1), ends: true},
 		"a change of the base ends it":               {stopped: badImage, host: withSecrets("3", c2, t1), ends: true},
-		"a retry ends it":                            {stopped: badImage, host: withSecrets("2", c2, t1), retry: true, ends: true},
+		"a retry ends it": {
+			stopped: badImage, host: withSecrets("2", c2, t1), retry: true, ends: true,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			in := snapshotOf(cmp.Or(c.spec, "rollout: {secretUpdates: Staged}"))
@@ -75,7 +79,9 @@ func TestSecretsWhileTheBaseIsWithdrawn(t *testing.T) {
 
 			// The choice stands after the renewal has completed, and the controller has restarted.
 			in.Propagation.Status = v1alpha1.PropagationStatus{Revision: want.Name, Withdrawn: chosen.withdrawn}
-			in.Propagation.Status.Rollout = &v1alpha1.RolloutStatus{Phase: v1alpha1.PhaseComplete, LastGoodRevision: want.Name}
+			in.Propagation.Status.Rollout = &v1alpha1.RolloutStatus{
+				Phase: v1alpha1.PhaseComplete, LastGoodRevision: want.Name,
+			}
 			if want.Name != stopped {
 				restarted := NewState(in.Propagation)
 				restarted.History = state.History

@@ -89,7 +89,8 @@ var library = render.Library{
 
 func withRegistry(registry string) *render.Renderer {
 	return must(render.New(must(revision.New(revision.Content{
-		DaemonSet: []byte(`{"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"namespace": "ns", "name": "agent"},
+		DaemonSet: []byte(`{"apiVersion": "apps/v1", "kind": "DaemonSet",
+ "metadata": {"namespace": "ns", "name": "agent"},
  "spec": {"template": {"spec": {"containers": [{"name": "agent", "image": "agent:1"}]}}}}`),
 		Overrides: []v1alpha1.Override{{Registry: registry}},
 	}))))
@@ -99,7 +100,9 @@ func drawGrant(t *rapid.T) Grant {
 	inputs := rapid.MapOf(rapid.SampledFrom([]string{"mirror", "other"}), rapid.SampledFrom([]string{"a.io", "b.io"}))
 	return Grant{
 		Revision: rapid.SampledFrom([]string{"label", "annotation", "plain"}).Draw(t, "revision"),
-		Cluster:  render.Cluster{Name: "m", Labels: inputs.Draw(t, "labels"), Annotations: inputs.Draw(t, "annotations")},
+		Cluster: render.Cluster{
+			Name: "m", Labels: inputs.Draw(t, "labels"), Annotations: inputs.Draw(t, "annotations"),
+		},
 	}
 }
 
@@ -136,7 +139,9 @@ func TestAReturnGoesOnlyToWhatRanWellAndSurvivesBeingStored(t *testing.T) {
 					t.Fatal(err)
 				}
 				meaning := func(r Record) []any {
-					return []any{digestOf(r.Held()), digestOf(r.Next()), digestOf(r.Previous()), r.OnTrial(), r.Returning()}
+					return []any{
+						digestOf(r.Held()), digestOf(r.Next()), digestOf(r.Previous()), r.OnTrial(), r.Returning(),
+					}
 				}
 				before := r
 				r = stored.Record("m")

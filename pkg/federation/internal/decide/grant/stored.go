@@ -39,7 +39,8 @@ func (s Stored) Record(cluster string) Record {
 		if g.Revision == "" {
 			return Grant{}
 		}
-		return Grant{g.Revision, render.Cluster{Name: cluster, Labels: g.Labels, Annotations: g.Annotations, IsHost: g.IsHost}}
+		inputs := render.Cluster{Name: cluster, Labels: g.Labels, Annotations: g.Annotations, IsHost: g.IsHost}
+		return Grant{g.Revision, inputs}
 	}
 	return Record{read(s.Held), read(s.Next), read(s.Previous), s.OnTrial, s.Returning, s.InDoubt}
 }

@@ -91,7 +91,10 @@ func TestVerdictsOverTime(t *testing.T) {
 			[]look{start, at(3*minute, probation, healthy, dead(-170*second))}, "Passed/: 1 node is excused",
 		},
 		"but not if its pod was slow to start": {
-			[]look{at(3*minute, probation, healthy, all(dead(-170*second), func(h *host) { h.pod.Began = now.Add(minute) }))},
+			[]look{
+				at(3*minute, probation, healthy,
+					all(dead(-170*second), func(h *host) { h.pod.Began = now.Add(minute) })),
+			},
 			"Failed/NodesLost",
 		},
 		"it dies within the tolerance": {
@@ -112,17 +115,25 @@ func TestVerdictsOverTime(t *testing.T) {
 			"Failed/NodesLost: node n1 keeps rebooting",
 		},
 		"the second is after the pass": {
-			[]look{start, at(second, trial(), healthy, booted(1)), at(minute, probation, healthy, all(booted(2), unready))},
+			[]look{
+				start,
+				at(second, trial(), healthy, booted(1)),
+				at(minute, probation, healthy, all(booted(2), unready)),
+			},
 			"Failed/NodesLost: node n1 keeps rebooting",
 		},
-		"reboots of two nodes":      {[]look{start, at(second, trial(), bootID, bootID)}, "Failed/NodesLost: node n0 rebooted"},
+		"reboots of two nodes": {
+			[]look{start, at(second, trial(), bootID, bootID)}, "Failed/NodesLost: node n0 rebooted",
+		},
 		"that only their pods show": {[]look{at(0, probation, booted(1), booted(1))}, "Failed/NodesLost"},
 		"that were long ago":        {[]look{at(time.Hour, trial(), booted(1), booted(1))}, "Passed/"},
 		"that were not updated": {
-			[]look{at(0, trial(), old, old), at(second, trial(), all(old, booted(1)), all(old, booted(1)))}, "Progressing/",
+			[]look{at(0, trial(), old, old), at(second, trial(), all(old, booted(1)), all(old, booted(1)))},
+			"Progressing/",
 		},
 		"that were drained first": {
-			[]look{start, at(second, trial(), draining, draining), at(minute, trial(), booted(1), booted(1))}, "Passed/",
+			[]look{start, at(second, trial(), draining, draining), at(minute, trial(), booted(1), booted(1))},
+			"Passed/",
 		},
 		"a pod stumbles once after a reboot": {
 			[]look{start, at(second, trial(), healthy, all(booted(1), crashing, restarted(2, 0)))}, "Progressing/",
@@ -147,22 +158,35 @@ func TestVerdictsOverTime(t *testing.T) {
 			"Progressing/PodsUnavailable: 0 of 1 nodes run a ready, current pod; node n0, pod p-n0: " + limited,
 		},
 		"or that the image is missing": {
-			[]look{at(0, trial(), cannotPull("not found")), at(second, trial(), cannotPull(bare))}, "Failed/ImagePullFailed",
+			[]look{at(0, trial(), cannotPull("not found")), at(second, trial(), cannotPull(bare))},
+			"Failed/ImagePullFailed",
 		},
 
 		"a pod crashes after its rollout": {
-			[]look{at(0, proven, healthy), at(second, proven, all(unready, restarted(0, 0))), at(minute, proven, restarted(1, 0))},
+			[]look{
+				at(0, proven, healthy),
+				at(second, proven, all(unready, restarted(0, 0))),
+				at(minute, proven, restarted(1, 0)),
+			},
 			"Passed/Restarting: node n0, pod p-n0: 1 restart; exit code 2",
 		},
-		"every node is dead":           {[]look{at(0, proven, dead(time.Hour))}, "Blocked/AllNodesNotReady"},
-		"and never had a pod":          {[]look{at(0, proven, all(dead(time.Hour), podless))}, "Blocked/AllNodesNotReady"},
-		"and is not meant to have one": {[]look{at(0, proven, all(dead(time.Hour), podless, tainted("gpu")))}, "NoEvidence/"},
+		"every node is dead": {[]look{at(0, proven, dead(time.Hour))}, "Blocked/AllNodesNotReady"},
+		"and never had a pod": {
+			[]look{at(0, proven, all(dead(time.Hour), podless))}, "Blocked/AllNodesNotReady",
+		},
+		"and is not meant to have one": {
+			[]look{at(0, proven, all(dead(time.Hour), podless, tainted("gpu")))}, "NoEvidence/",
+		},
 
 		"a slow clock hides no crash": {
 			[]look{at(0, trial(), healthy), at(minute, trial(), restarted(3, time.Hour))}, "Failed/CrashLooping",
 		},
 		"nor a lost node": {
-			[]look{start, at(second, trial(), healthy, notReady(time.Hour)), at(minute, trial(), healthy, notReady(time.Hour))},
+			[]look{
+				start,
+				at(second, trial(), healthy, notReady(time.Hour)),
+				at(minute, trial(), healthy, notReady(time.Hour)),
+			},
 			"Failed/NodesLost",
 		},
 		"a fast clock delays no loss": {
@@ -228,9 +252,13 @@ func TestWhenAWatchEnds(t *testing.T) {
 		"it keeps one once they have changed": {
 			[]look{passed, at(second, probation, unready), at(minute, probation, healthy)}, true,
 		},
-		"until it is over":                               {[]look{passed, at(second, probation, unready), at(minute, proven, healthy)}, false},
-		"a pod that crashed is watched":                  {append(crashed, at(minute, proven, restarted(1, 0))), true},
-		"until it has run stably":                        {append(crashed, at(11*minute, proven, restarted(1, 0))), false},
+		"until it is over": {
+			[]look{passed, at(second, probation, unready), at(minute, proven, healthy)}, false,
+		},
+		"a pod that crashed is watched": {append(crashed, at(minute, proven, restarted(1, 0))), true},
+		"until it has run stably": {
+			append(crashed, at(11*minute, proven, restarted(1, 0))), false,
+		},
 		"a pod left on a tainted node is looked at once": {[]look{at(0, proven, tainted("gpu"))}, false},
 	} {
 		c := follow(t, tc.looks...)

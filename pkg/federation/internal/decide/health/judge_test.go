@@ -48,13 +48,20 @@ func TestJudge(t *testing.T) {
 		snapshot snapshot
 		want     string
 	}{
-		"current, ready pods pass":           {cluster(trial(), healthy, healthy), "Passed/"},
-		"healthy old pods are no evidence":   {cluster(trial(), old, old), "Progressing/Progressing: 0 of 2"},
-		"a crashing old pod is not blamed":   {cluster(trial(), all(old, crashing), healthy), "Progressing/"},
-		"no node is no evidence":             {cluster(trial()), "NoEvidence/NoEligibleNodes"},
-		"tainted nodes are no evidence":      {cluster(trial(), all(podless, tainted("gpu"))), "NoEvidence/NoEligibleNodes"},
-		"only excused nodes are no evidence": {cluster(trial("n0"), dead(longAgo)), "Blocked/AllNodesNotReady: every node is NotReady: n0"},
-		"a first CNI is waited for":          {cluster(trial("n0"), notReady(longAgo)), "Progressing/Progressing: 0 of 1 nodes run a ready, current pod; node n0"},
+		"current, ready pods pass":         {cluster(trial(), healthy, healthy), "Passed/"},
+		"healthy old pods are no evidence": {cluster(trial(), old, old), "Progressing/Progressing: 0 of 2"},
+		"a crashing old pod is not blamed": {cluster(trial(), all(old, crashing), healthy), "Progressing/"},
+		"no node is no evidence":           {cluster(trial()), "NoEvidence/NoEligibleNodes"},
+		"tainted nodes are no evidence": {
+			cluster(trial(), all(podless, tainted("gpu"))), "NoEvidence/NoEligibleNodes",
+		},
+		"only excused nodes are no evidence": {
+			cluster(trial("n0"), dead(longAgo)), "Blocked/AllNodesNotReady: every node is NotReady: n0",
+		},
+		"a first CNI is waited for": {
+			cluster(trial("n0"), notReady(longAgo)),
+			"Progressing/Progressing: 0 of 1 nodes run a ready, current pod; node n0",
+		},
 
 		"a crash loop fails":                   {cluster(trial(), old, crashing, crashing), "Failed/CrashLooping: node n1, pod p-n1: exit code 1 (and 1 more node)"},
 		"a missing image fails":                {cluster(trial(), old, cannotPull("not found")), "Failed/ImagePullFailed: node n1, pod p-n1: not found"},

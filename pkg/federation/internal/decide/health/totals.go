@@ -18,7 +18,12 @@ type totals struct {
 
 func totalsOf(s appsv1.DaemonSetStatus) totals {
 	return totals{
-		true, s.DesiredNumberScheduled, s.UpdatedNumberScheduled, s.NumberReady, s.NumberAvailable, s.NumberMisscheduled,
+		known:     true,
+		desired:   s.DesiredNumberScheduled,
+		updated:   s.UpdatedNumberScheduled,
+		ready:     s.NumberReady,
+		available: s.NumberAvailable,
+		misplaced: s.NumberMisscheduled,
 	}
 }
 

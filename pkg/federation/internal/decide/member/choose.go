@@ -2,7 +2,6 @@ package member
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
@@ -54,8 +53,9 @@ func Fallback(s *Snapshot, goal *render.Bundle, err error) *render.Bundle {
 		return nil
 	}
 	// A repair never changes which bundle a copy has, and makes none that this worker has moved on from.
-	held, found := s.Assignment.Grant.Held, s.main().Marks.Record.Bundle
-	if held == nil || !slices.Contains([]string{"", held.Digest}, cmp.Or(found, s.State.writtenUnder(s.Assignment.Grant))) {
+	held := s.Assignment.Grant.Held
+	found := cmp.Or(s.main().Marks.Record.Bundle, s.State.writtenUnder(s.Assignment.Grant))
+	if held == nil || (found != "" && found != held.Digest) {
 		return nil
 	}
 	return held
@@ -74,7 +74,8 @@ func Converged(s *Snapshot) State {
 	state, main := s.State, s.main()
 	state.planned = s.Copies
 	record := &main.Marks.Record
-	state.observed.Digest, state.observed.Marked, state.observed.Adopted = record.Bundle, main.Marks.Revision, record.Adopted
+	state.observed.Digest, state.observed.Adopted = record.Bundle, record.Adopted
+	state.observed.Marked = main.Marks.Revision
 	if record.Excused != nil {
 		state.observed.Left = record.Excused.Revision
 	}

@@ -88,12 +88,12 @@ func Unneeded(s *Snapshot, owned []*kube.Object, grace time.Duration) (State, []
 }
 
 // triesWithout reports whether the cluster passes its trial so far, and has yet to show that it can do without
-// something that the revision drops, such as a binding. If that went only after the rollout, no wave would have tried it.
+// something that the revision drops, such as a binding. If that went only after the rollout, no wave would have
+// tried it.
 func (s *Snapshot) triesWithout() bool {
 	grant := &s.Assignment.Grant
-	return s.passesTrial() && grant.Good != nil && slices.ContainsFunc(grant.Good.Dependencies, func(d render.Dependency) bool {
-		return s.goesOnTrial(d) && !grant.Goal.HasDependency(d.Ref)
-	})
+	dropped := func(d render.Dependency) bool { return s.goesOnTrial(d) && !grant.Goal.HasDependency(d.Ref) }
+	return s.passesTrial() && grant.Good != nil && slices.ContainsFunc(grant.Good.Dependencies, dropped)
 }
 
 func (s *Snapshot) passesTrial() bool {
@@ -116,7 +116,8 @@ func (s *Snapshot) goesOnTrial(d render.Dependency) bool {
 		return d.Object != nil || s.Assignment.Inputs.Secrets.For(d) != nil
 	}
 	// An immediate Secret that the pods named is often deleted on the host next, and a return would then lack it.
-	restorable := (d.Ref.Is(kube.ConfigMaps) && d.Object != nil) || (d.Staged && s.Assignment.Inputs.Secrets.For(d) != nil)
+	hasSnapshot := d.Staged && s.Assignment.Inputs.Secrets.For(d) != nil
+	restorable := hasSnapshot || (d.Ref.Is(kube.ConfigMaps) && d.Object != nil)
 	isBinding := func(d render.Dependency) bool { return d.Ref.IsBinding() }
 	return restorable && s.State.observed.Health.NoOldPods &&
 		(!d.Required || slices.ContainsFunc(s.Assignment.Grant.Goal.Dependencies, isBinding))

@@ -148,7 +148,9 @@ func (s *scene) read() *Snapshot {
 func (s *scene) grant(main *Copy) assignment.Grant {
 	directive := s.directive()
 	g := assignment.Grant{
-		Held: bundleOf(s.state().Installed.Revision()), Good: bundleOf(directive.Good), Expected: main.Marks.Record.Bundle,
+		Held:     bundleOf(s.state().Installed.Revision()),
+		Good:     bundleOf(directive.Good),
+		Expected: main.Marks.Record.Bundle,
 	}
 	switch directive.Move {
 	case rollout.Advance, rollout.Finish:

@@ -75,7 +75,8 @@ func (u *Users) Refused(search Search, err error, adopted bool) bool {
 		return false
 	}
 	if adopted {
-		u.reason = fmt.Sprintf("the member role cannot list %s, which may use it; join the cluster again", search.Resource)
+		u.reason = fmt.Sprintf("the member role cannot list %s, which may use it; join the cluster again",
+			search.Resource)
 	} else if len(u.suspects) > 0 {
 		u.reason = "a pod of another workload uses it"
 	}

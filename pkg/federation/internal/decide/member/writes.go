@@ -104,7 +104,8 @@ func planInput(s *Snapshot, delivery Delivery) (plan.Input, error) {
 	before, beforeErr := plan.PolicyFor(cmp.Or(s.installed(), delivery.Bundle), inputs.Policy)
 	in := plan.Input{
 		Owner: s.Owner, Policy: policy, Ignored: before.Ignore, Mode: delivery.Mode, Sequence: directive.Sequence,
-		Bundle: withRefreshes(s, delivery), Good: s.Assignment.Grant.Good, Revisions: inputs.Revisions, Secrets: inputs.Secrets,
+		Bundle: withRefreshes(s, delivery), Good: s.Assignment.Grant.Good,
+		Revisions: inputs.Revisions, Secrets: inputs.Secrets,
 		Live: map[dependency.Ref]*kube.Object{}, OnHost: s.Assignment.Cluster.IsHost, Peers: delivery.Peers,
 		Settled: s.State.settled, RequiredKeys: s.Assignment.Grant.UndoKeys,
 	}

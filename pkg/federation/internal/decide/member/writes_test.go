@@ -55,7 +55,9 @@ func TestAMemberSaysWhichDependenciesMayStayWhenTheyAreDropped(t *testing.T) {
 		"one that was made for the copy goes": {func(*scene) {}, false},
 		"the member's own stays":              {having(configMap("config", "own")), true},
 		"an adopted one may":                  {remarked(func(m *drift.Marks) { m.Record.Inherited = true }), true},
-		"so may a shared one":                 {remarked(func(m *drift.Marks) { m.Owners = append(m.Owners, "ns/b") }), true},
+		"so may a shared one": {
+			remarked(func(m *drift.Marks) { m.Owners = append(m.Owners, "ns/b") }), true,
+		},
 	} {
 		s := newScene(running(rev2), tc.change)
 		s.deliver(bundleOf(rev2), plan.Advance)

@@ -106,7 +106,8 @@ func isDown(s corev1.ContainerStatus) bool {
 
 // endedEarly is true of a run that crashed before it was stable. One that could not start has the start time 1970.
 func endedEarly(ended *corev1.ContainerStateTerminated) bool {
-	return !interrupted(ended) && (ended.StartedAt.Unix() <= 0 || ended.FinishedAt.Sub(ended.StartedAt.Time) < StableRun)
+	neverStarted := ended.StartedAt.Unix() <= 0
+	return !interrupted(ended) && (neverStarted || ended.FinishedAt.Sub(ended.StartedAt.Time) < StableRun)
 }
 
 func succeeded(ended *corev1.ContainerStateTerminated) bool {

@@ -28,7 +28,8 @@ func TestWhatEndedAContainer(t *testing.T) {
 		want   facts
 	}{
 		"a reboot of three containers": {
-			`containerStatuses: [` + rebooted + `,` + rebooted + `,` + rebooted + `]`, facts{restarts: 1, interrupted: 1},
+			`containerStatuses: [` + rebooted + `,` + rebooted + `,` + rebooted + `]`,
+			facts{restarts: 1, interrupted: 1},
 		},
 		"before they run again": {
 			`containerStatuses: [{restartCount: 4, state: ` + unknown + `}]`, facts{restarts: 4, interrupted: 5},
@@ -37,7 +38,8 @@ func TestWhatEndedAContainer(t *testing.T) {
 			`containerStatuses: [{` + backOff + `, lastState: ` + unknown + `}]`, facts{restarts: 4, interrupted: 5},
 		},
 		"a command that does not exist": {
-			`containerStatuses: [{restartCount: 2, state: {waiting: {reason: RunContainerError}}, lastState: {terminated:
+			`containerStatuses: [{restartCount: 2, state: {waiting: {reason: RunContainerError}},
+				lastState: {terminated:
 				{exitCode: 128, reason: StartError, startedAt: "1970-01-01T00:00:00Z", ` + finished + `}}}]`,
 			facts{fault: Crashing, restarts: 2, crashed: true},
 		},
@@ -82,7 +84,9 @@ func TestTheCauseOfAPullSurvivesALongMessage(t *testing.T) {
 
 func TestANodeThatShutsDownIsLeaving(t *testing.T) {
 	for message, want := range map[string]bool{
-		"node is shutting down": true, "[PLEG is not healthy, node is shutting down]": true, "PLEG is not healthy": false,
+		"node is shutting down":                        true,
+		"[PLEG is not healthy, node is shutting down]": true,
+		"PLEG is not healthy":                          false,
 	} {
 		object, err := kube.Parse([]byte(`{"metadata": {"name": "n"}, "status": {"nodeInfo": {"bootID": "b"},
 			"conditions": [{"type": "Ready", "status": "False", "message": "` + message + `"}]}}`))
@@ -97,10 +101,12 @@ func TestANodeThatShutsDownIsLeaving(t *testing.T) {
 
 func TestARefusalLeavesOutTheNameOfThePod(t *testing.T) {
 	earlier := &corev1.Event{Message: "Error creating: earlier"}
+	const forbidden = `Error creating: pods "a-" is forbidden: `
+	const denied = `admission webhook "w" denied the request: no`
 	for message, want := range map[string]string{
-		`Error creating: pods "a-x7k2p" is forbidden: exceeded quota: none`:                         "exceeded quota: none",
-		`(combined from similar events): Error creating: pods "a-" is forbidden: pod rejected: why`: "pod rejected: why",
-		`Error creating: admission webhook "w" denied the request: no`:                              `admission webhook "w" denied the request: no`,
+		`Error creating: pods "a-x7k2p" is forbidden: exceeded quota: none`:  "exceeded quota: none",
+		"(combined from similar events): " + forbidden + "pod rejected: why": "pod rejected: why",
+		"Error creating: " + denied:                                          denied,
 	} {
 		latest := &corev1.Event{Message: message, LastTimestamp: metav1.NewTime(time.Unix(1e9, 0))}
 		if got := LatestRefusal([]*corev1.Event{latest, earlier}); got != want {

@@ -72,9 +72,13 @@ func (in Input) asCaptured() bool {
 		return drift.NewTarget(fields, kept).Same(fields, liveFields)
 	}
 	for _, d := range in.Bundle.Dependencies {
-		if want := cmp.Or(d.Object, in.Secrets.For(d)); (want != nil && !unchanged(d.Ref, want)) || (d.Required && in.Live[d.Ref] == nil) {
+		if d.Required && in.Live[d.Ref] == nil {
+			return false
+		}
+		if want := cmp.Or(d.Object, in.Secrets.For(d)); want != nil && !unchanged(d.Ref, want) {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(in.Bundle.DaemonSets, func(ds render.DaemonSet) bool { return !unchanged(ds.Ref, ds.Object) })
+	changed := func(ds render.DaemonSet) bool { return !unchanged(ds.Ref, ds.Object) }
+	return !slices.ContainsFunc(in.Bundle.DaemonSets, changed)
 }

@@ -148,8 +148,9 @@ func (p *builder) noteUndone(
 		}
 	}
 	if undone != nil && undone.RestartedAt == restartedAt {
-		p.note(v1alpha1.ReasonRestartUndone, "%s was added to the pod template and has been taken out; if that was to restart "+
-			"the pods, some may not have: run `kubectl rollout restart` there, and list it in ignoreFields", undone.Name)
+		p.note(v1alpha1.ReasonRestartUndone, "%s was added to the pod template and has been taken out; "+
+			"if that was to restart the pods, some may not have: "+
+			"run `kubectl rollout restart` there, and list it in ignoreFields", undone.Name)
 	}
 	return undone
 }

@@ -55,7 +55,8 @@ func (p *builder) dependency(d render.Dependency) error {
 }
 
 func neededToPull(d render.Dependency, live *kube.Object) bool {
-	return !d.Staged && (d.Ref.Is(kube.Secrets) || (live == nil && d.Ref.Is(kube.ServiceAccounts, kube.PriorityClasses)))
+	blocksPods := live == nil && d.Ref.Is(kube.ServiceAccounts, kube.PriorityClasses)
+	return !d.Staged && (d.Ref.Is(kube.Secrets) || blocksPods)
 }
 
 func (p *builder) missing(d render.Dependency) {
@@ -194,8 +195,8 @@ func (p *builder) manage(d render.Dependency, live *kube.Object, liveFields, wan
 		drifted := want != nil && !drift.Paused(live) && !d.Ref.IsBinding() &&
 			drift.NewTarget(want, keptFields(d.Ref, want)).Compare(liveFields, marks.Record) == drift.Drifted
 		if drifted || (want != nil && share.want != marks.Record.Holds) {
-			p.waiting = cmp.Or(p.waiting,
-				cause.New(v1alpha1.ReasonPaused, "%s cannot change while it, or a copy that shares it, is paused", d.Ref))
+			p.waiting = cmp.Or(p.waiting, cause.New(v1alpha1.ReasonPaused,
+				"%s cannot change while it, or a copy that shares it, is paused", d.Ref))
 		}
 		return nil
 	}

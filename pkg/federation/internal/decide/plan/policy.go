@@ -26,6 +26,10 @@ type Policy struct {
 	Ignore   []fieldpath.Path
 }
 
+func (p Policy) ignores(path fieldpath.Path) bool {
+	return slices.ContainsFunc(p.Ignore, func(ignored fieldpath.Path) bool { return slices.Equal(ignored, path) })
+}
+
 // NewPolicy reads a Propagation's spec.
 func NewPolicy(spec v1alpha1.PropagationSpec) (Policy, error) {
 	return PolicyFor(nil, revision.PolicyOf(spec))
@@ -80,8 +84,7 @@ func (p *builder) exchangeIgnored(live fieldpath.Tree, old drift.Record) (fieldp
 		return live, nil
 	}
 	for _, path := range p.Ignored {
-		stillIgnored := slices.ContainsFunc(p.Policy.Ignore, func(kept fieldpath.Path) bool { return slices.Equal(kept, path) })
-		if live == nil || stillIgnored {
+		if live == nil || p.Policy.ignores(path) {
 			continue
 		}
 		if taken == nil {

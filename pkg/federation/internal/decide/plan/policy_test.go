@@ -65,9 +65,11 @@ func TestWhenAMemberIsAsItWasCaptured(t *testing.T) {
 		want bool
 	}{
 		"while nothing has changed": {func(*store) {}, true},
-		"after a restart there":     {func(s *store) { s.edit("DaemonSet", "a", restartedAtPath.String(), "now") }, true},
-		"not with another image":    {func(s *store) { s.edit("DaemonSet", "a", ignorableImage, "other") }, false},
-		"not with other data":       {func(s *store) { s.edit("ConfigMap", "config", "data.k", "other") }, false},
+		"after a restart there": {
+			func(s *store) { s.edit("DaemonSet", "a", restartedAtPath.String(), "now") }, true,
+		},
+		"not with another image": {func(s *store) { s.edit("DaemonSet", "a", ignorableImage, "other") }, false},
+		"not with other data":    {func(s *store) { s.edit("ConfigMap", "config", "data.k", "other") }, false},
 		"not without a dependency": {
 			func(s *store) { delete(s.live, dependency.RefOf(s.find("ConfigMap", "config"))) }, false,
 		},

@@ -39,7 +39,10 @@ func stages(claim string, d render.Dependency) bool {
 
 // Stages reports whether the owner has a version of a member's Secret staged there.
 func (o Owner) Stages(secret *kube.Object) bool {
-	return dependency.RefOf(secret).Is(kube.Secrets) && strings.Contains(drift.Read(secret).Record.Claims[o.Name].Want, "@")
+	if !dependency.RefOf(secret).Is(kube.Secrets) {
+		return false
+	}
+	return strings.Contains(drift.Read(secret).Record.Claims[o.Name].Want, "@")
 }
 
 // withRequiredKeys adds to a Secret the keys that it has lost on the host, and that a pod may still require.
@@ -53,7 +56,8 @@ func (p *builder) withRequiredKeys(d render.Dependency, live, want fieldpath.Tre
 		// The change of another owner's copy brings this one no event.
 		p.plan.Unwatched = true
 		if slices.Contains(p.Bundle.SecretKeys[d.Ref], key) {
-			p.note(v1alpha1.ReasonDependencyDiffers, "%s keeps the key %s, which the host's lacks and the pods require", d.Ref, key)
+			p.note(v1alpha1.ReasonDependencyDiffers,
+				"%s keeps the key %s, which the host's lacks and the pods require", d.Ref, key)
 		}
 	}
 	return want

@@ -25,9 +25,11 @@ func hostSecret(data string) *render.Object {
 
 // reading is a DaemonSet whose pods read the Secret "login" by the further fields of a secretKeyRef.
 func reading(name, selector string) revision.Content {
-	text := fmt.Sprintf(`{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: %s, namespace: ns}, spec: {template: {spec: {
+	text := fmt.Sprintf(`{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: %s, namespace: ns},
+ spec: {template: {spec: {
  containers: [{name: c, env: [{name: V, valueFrom: {secretKeyRef: {name: login, %s}}}]}]}}}}`, name, selector)
-	return revision.Content{Discover: true, DaemonSet: must(yaml.YAMLToJSON([]byte(text))), Secrets: []dependency.Ref{secretRef}}
+	daemonSet := must(yaml.YAMLToJSON([]byte(text)))
+	return revision.Content{Discover: true, DaemonSet: daemonSet, Secrets: []dependency.Ref{secretRef}}
 }
 
 // staged returns a bundle that stages the Secret with some data, or as absent, and stores its snapshot.

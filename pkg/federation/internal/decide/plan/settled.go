@@ -45,7 +45,8 @@ func (p *builder) dependencyVersions() string {
 		if want == nil || !slices.Equal(drift.Owners(live, p.Owner.Fleet), []string{p.Owner.Name}) {
 			return ""
 		}
-		versions = fmt.Appendln(versions, live.UID, live.ResourceVersion, want.Digest, d.Copy, d.Mentioned, d.StagedAs())
+		versions = fmt.Appendln(versions, live.UID, live.ResourceVersion,
+			want.Digest, d.Copy, d.Mentioned, d.StagedAs())
 	}
 	return digest.Bytes(versions)
 }

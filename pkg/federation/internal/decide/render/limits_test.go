@@ -57,7 +57,8 @@ func TestOverridesBeyondALimitAreRefused(t *testing.T) {
 			"limit of 32 MiB of work",
 		},
 		"many patches of a large object": {
-			strings.Repeat(large, 9), series(50, inConfig+`"jsonPatch": [{"op": "add", "path": "/data/k#", "value": ""}]}`),
+			strings.Repeat(large, 9),
+			series(50, inConfig+`"jsonPatch": [{"op": "add", "path": "/data/k#", "value": ""}]}`),
 			"limit of 32 MiB of work",
 		},
 		"a deep patch": {
@@ -152,7 +153,8 @@ func TestObjectsThatAreNotKeptAreRenderedAgain(t *testing.T) {
 
 func TestDiscoveryFindsWhatOnlyACombinationRefersTo(t *testing.T) {
 	const volumes = `{"patch": {"spec": {"template": {"spec": {"volumes": [%s]}}}}}`
-	rename := `{"jsonPatch": [{"op": "replace", "path": "/spec/template/spec/volumes/0/configMap/name", "value": "n#"}]}`
+	const configMapName = "/spec/template/spec/volumes/0/configMap/name"
+	rename := `{"jsonPatch": [{"op": "replace", "path": "` + configMapName + `", "value": "n#"}]}`
 	pods, err := variantsOf(withOverrides(t, "", parseOverrides(t, strings.Join([]string{
 		fmt.Sprintf(volumes, `{"name": "v", "configMap": {"name": "first"}}`),
 		fmt.Sprintf(volumes, `{"name": "v", "configMap": {"name": "second"}}`),

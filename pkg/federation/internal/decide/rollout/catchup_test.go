@@ -86,7 +86,8 @@ func TestCatchingUpIsARolloutToo(t *testing.T) {
 		},
 		"no rollback removes it, and its failure holds nobody": func(s *scene) {
 			s.in.Policy.Rollback = true
-			join(s).shows(4, Broken).shows(1, Healthy).after(soak).is(complete, Advance, Advance, Advance, Advance, Advance)
+			join(s).shows(4, Broken).shows(1, Healthy).after(soak).
+				is(complete, Advance, Advance, Advance, Advance, Advance)
 		},
 		"it proves nothing for those that have something to lose": func(s *scene) {
 			join(s).shows(4, Healthy).after(soak).is(complete, Advance, Advance, Stay, Stay, Advance)

@@ -249,7 +249,8 @@ func (s *sim) event() {
 			s.request(v1alpha1.ActionRetry)
 		}
 	case 12:
-		// Only a cluster that has started is relabelled, and only to a later wave, which leaves each wave's past as it was.
+		// Only a cluster that has started is relabelled, and only to a later wave,
+		// which leaves each wave's past as it was.
 		if !s.statusOnly && c.fresh && s.state.Clusters[c.name].Begun() {
 			c.labelled = rapid.IntRange(c.labelled, len(s.policy.Waves)-1).Draw(s.t, "wave")
 		}

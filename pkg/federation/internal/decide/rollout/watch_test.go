@@ -145,7 +145,9 @@ func TestUnprovenRevisions(t *testing.T) {
 	}
 	for name, play := range map[string]func(*scene){
 		"a revision is unproven until it completes": func(s *scene) { s.after(0).unproven("new").finish().unproven() },
-		"one that is replaced stays so":             func(s *scene) { replace(s.after(0), "next").finish().unproven("new") },
+		"one that is replaced stays so": func(s *scene) {
+			replace(s.after(0), "next").finish().unproven("new")
+		},
 		"an undo to it is acknowledged and does nothing": func(s *scene) {
 			replace(s.after(0), "next").finish().ask(v1alpha1.ActionUndo, "next", "new")
 			s.is(complete, Advance, Advance, Advance).good("next")

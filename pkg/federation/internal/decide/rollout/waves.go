@@ -28,7 +28,8 @@ type wave struct {
 func (d *decider) waveOf(c Cluster) int {
 	part := d.state.Clusters[c.Name]
 	named := func(w v1alpha1.Wave) bool { return w.Name == part.Wave }
-	if i := slices.IndexFunc(d.in.Policy.Waves, named); i >= 0 && (part.Begun() || d.state.OnProbation(c.Name, d.in.Now)) {
+	i := slices.IndexFunc(d.in.Policy.Waves, named)
+	if i >= 0 && (part.Begun() || d.state.OnProbation(c.Name, d.in.Now)) {
 		return i
 	}
 	return c.Wave
@@ -126,7 +127,8 @@ func (w *wave) hasRoom() bool {
 
 // failures returns the failed clusters of a wave whose parts match.
 func (d *decider) failures(w *wave, match func(Part) bool) []Cluster {
-	return slices.DeleteFunc(slices.Clone(w.tally.failed), func(c Cluster) bool { return !match(d.state.Clusters[c.Name]) })
+	other := func(c Cluster) bool { return !match(d.state.Clusters[c.Name]) }
+	return slices.DeleteFunc(slices.Clone(w.tally.failed), other)
 }
 
 // failsRevision reports whether too many clusters of a wave have failed in the revision's own rollout.
@@ -205,17 +207,19 @@ func (d *decider) run(w *wave, tried *trials, proved bool) (v1alpha1.RolloutPhas
 	switch standIn := d.standInOf(w); {
 	// Those that are skipped count, since they catch up unasked once the revision has completed.
 	case len(t.waiting)+t.skipped > 0 && !approved:
-		return v1alpha1.PhaseAwaitingApproval, fmt.Sprintf("wave %s needs approval: run `daemonfleet rollout approve`", name)
+		return v1alpha1.PhaseAwaitingApproval,
+			fmt.Sprintf("wave %s needs approval: run `daemonfleet rollout approve`", name)
 	case standIn != "" && t.inFlight == 0:
 		return v1alpha1.PhaseSoaking, fmt.Sprintf("wave %s: %s; it soaks for %s", name, standIn, w.standInSoak)
 	case standIn != "":
 		return v1alpha1.PhaseProgressing, fmt.Sprintf("wave %s: %s", name, standIn)
 	case t.inFlight > 0:
-		return v1alpha1.PhaseProgressing, fmt.Sprintf("wave %s: %d of %d clusters are done", name, t.passed, len(w.clusters))
+		return v1alpha1.PhaseProgressing,
+			fmt.Sprintf("wave %s: %d of %d clusters are done", name, t.passed, len(w.clusters))
 	case len(t.waiting) > 0:
 		c := t.waiting[0]
-		return v1alpha1.PhaseProgressing,
-			fmt.Sprintf("wave %s waits for cluster %s: %s", name, c.Name, cmp.Or(c.Cause.Message, "it has not answered yet"))
+		why := cmp.Or(c.Cause.Message, "it has not answered yet")
+		return v1alpha1.PhaseProgressing, fmt.Sprintf("wave %s waits for cluster %s: %s", name, c.Name, why)
 	case t.changing == 0 || w.status.Soaked || (t.healthy == 0 && proved):
 		return v1alpha1.PhaseComplete, ""
 	case t.healthy == 0:
