@@ -144,6 +144,23 @@ func (s Store) Delete(ctx context.Context, name string) error {
 	return s.delete(ctx, s.objectName(name))
 }
 
+// DeleteAll removes everything that the host keeps for the Propagation. The witness goes last, since
+// a deletion that is interrupted must still be known for one that orphans.
+func (s Store) DeleteAll(ctx context.Context) error {
+	for _, label := range []string{v1alpha1.LabelRevisionOf, v1alpha1.LabelStateOf} {
+		objects, err := s.list(ctx, label)
+		for _, object := range objects {
+			if err == nil && object.Name != s.witnessName() {
+				err = s.delete(ctx, object.Name)
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("deleting the history of %s: %w", s.Owner, err)
+		}
+	}
+	return s.delete(ctx, s.witnessName())
+}
+
 func (s Store) list(ctx context.Context, label string) ([]*kube.Object, error) {
 	options := metav1.ListOptions{LabelSelector: label + "=" + s.label()}
 	return s.Client.List(ctx, kube.ControllerRevisions, s.Owner.Namespace, options)

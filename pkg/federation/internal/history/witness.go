@@ -4,64 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 )
-
-func (s Store) grantsName(chunk string) string { return s.label() + "-fleet-grants-" + chunk }
-
-// ListGrants returns the chunks of the Propagation's grants by name.
-func (s Store) ListGrants(ctx context.Context) (map[string][]byte, error) {
-	objects, err := s.list(ctx, v1alpha1.LabelStateOf)
-	if err != nil {
-		return nil, fmt.Errorf("listing the grants of %s: %w", s.Owner, err)
-	}
-	chunks := map[string][]byte{}
-	for _, object := range objects {
-		name, isChunk := strings.CutPrefix(object.Name, s.grantsName(""))
-		if typed, err := kube.As[appsv1.ControllerRevision](object); isChunk && err == nil {
-			chunks[name] = typed.Data.Raw
-		}
-	}
-	return chunks, nil
-}
-
-// PutGrants stores a chunk. Its name is a hash of its content, so one that is there already will do.
-func (s Store) PutGrants(ctx context.Context, chunk string, data []byte) error {
-	err := s.create(ctx, metav1.ObjectMeta{Name: s.grantsName(chunk)}, v1alpha1.LabelStateOf, data, 0)
-	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return fmt.Errorf("storing the grants: %w", err)
-	}
-	return nil
-}
-
-// DeleteGrants removes a chunk.
-func (s Store) DeleteGrants(ctx context.Context, chunk string) error {
-	return s.delete(ctx, s.grantsName(chunk))
-}
-
-// DeleteAll removes everything that the host keeps for the Propagation. The witness goes last, since
-// a deletion that is interrupted must still be known for one that orphans.
-func (s Store) DeleteAll(ctx context.Context) error {
-	for _, label := range []string{v1alpha1.LabelRevisionOf, v1alpha1.LabelStateOf} {
-		objects, err := s.list(ctx, label)
-		for _, object := range objects {
-			if err == nil && object.Name != s.witnessName() {
-				err = s.delete(ctx, object.Name)
-			}
-		}
-		if err != nil {
-			return fmt.Errorf("deleting the history of %s: %w", s.Owner, err)
-		}
-	}
-	return s.delete(ctx, s.witnessName())
-}
 
 // The witness is the one object that the Propagation owns. Kubernetes marks a deletion with --cascade=orphan
 // by a finalizer, which it removes again within moments, perhaps while no controller runs. What lasts is
