@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	rbacv1 "k8s.io/api/rbac/v1"
-
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
@@ -85,49 +83,6 @@ func (p *builder) failMissing(d render.Dependency, advice string) {
 		p.plan.Cause.Message += ". " + why.Message
 	}
 	p.fail(why)
-}
-
-func (p *builder) mayAdopt(d render.Dependency, live *kube.Object, want fieldpath.Tree) bool {
-	if d.Ref.IsBinding() && rebindsOthers(d, live) {
-		return false
-	}
-	return p.adopting() && want != nil && !d.Ref.Is(kube.Secrets) && !p.isSource(d) && drift.Read(live).Fleet == "" && !drift.Paused(live)
-}
-
-// rebindsOthers reports whether adopting a binding would give the member's other subjects another role.
-func rebindsOthers(d render.Dependency, live *kube.Object) bool {
-	if d.Object == nil {
-		return false
-	}
-	binding, err := dependency.ParseBinding(live)
-	ours, claimErr := claimFor(d, d.Object.Fields())
-	return err != nil || claimErr != nil ||
-		(binding.Role != d.Role && slices.ContainsFunc(binding.Subjects, func(s rbacv1.Subject) bool { return !slices.Contains(ours.Subjects, s) }))
-}
-
-// isSource reports whether the member is the host, and its object the very one that is copied.
-func (p *builder) isSource(d render.Dependency) bool { return p.OnHost && d.Ref == d.Source }
-
-// useForeign leaves an object of the member's as it is.
-func (p *builder) useForeign(d render.Dependency, live, want fieldpath.Tree) {
-	p.plan.Unwatched = true
-	if want != nil || d.Staged {
-		p.plan.Unmanaged = append(p.plan.Unmanaged, d.Ref)
-	}
-	// A source differs from an older revision, which must not keep the host from a repair or a rollback.
-	if want == nil || p.isSource(d) || !differs(d.Ref, want, live) {
-		return
-	}
-	bound := slices.ContainsFunc(p.Bundle.Dependencies, func(b render.Dependency) bool {
-		binding := p.Live[b.Ref]
-		return b.Role == d.Ref && (binding == nil || drift.Owners(binding, p.Owner.Fleet) != nil || p.mayAdopt(b, binding, p.wanted(b)))
-	})
-	if bound {
-		p.fail(cause.New(v1alpha1.ReasonConflict,
-			"this cluster's own %s grants other rights than the host's, so nothing is bound to it; rename the role, or set conflictPolicy: Adopt", d.Ref))
-		return
-	}
-	p.note(v1alpha1.ReasonDependencyDiffers, "this cluster's own %s is used, and differs from the host's", d.Ref)
 }
 
 func differs(ref dependency.Ref, want, live fieldpath.Tree) bool {

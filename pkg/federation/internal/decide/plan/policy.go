@@ -1,9 +1,7 @@
 package plan
 
 import (
-	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -12,7 +10,6 @@ import (
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/digest"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
@@ -65,44 +62,4 @@ func Outcome(bundle *render.Bundle, implied revision.Policy, live *kube.Object) 
 	}
 	var outcome appsv1.DaemonSet
 	return &outcome, kjson.Unmarshal(digest.JSON(fields), &outcome)
-}
-
-// exchangeIgnored prepares a copy for another bundle. It notes the member's values in the fields that
-// are no longer ignored, and on the way back it restores those of the fields that are ignored again.
-// Without that, a return would keep the very value that it is meant to undo.
-func (p *builder) exchangeIgnored(live fieldpath.Tree, old drift.Record) (fieldpath.Tree, map[string]json.RawMessage) {
-	taken := maps.Clone(old.Taken)
-	leavesGood := p.Mode == Advance && p.Good != nil && p.Good.Digest == old.Bundle
-	if leavesGood {
-		taken = nil
-	}
-	for _, path := range p.Policy.Ignore {
-		live = restore(live, path, taken[path.String()])
-		delete(taken, path.String())
-	}
-	if p.Mode == Revert {
-		return live, nil
-	}
-	for _, path := range p.Ignored {
-		if live == nil || p.Policy.ignores(path) {
-			continue
-		}
-		if taken == nil {
-			taken = map[string]json.RawMessage{}
-		}
-		value, _ := path.Get(live)
-		taken[path.String()] = digest.JSON(value)
-	}
-	return live, taken
-}
-
-func restore(live fieldpath.Tree, path fieldpath.Path, stored json.RawMessage) fieldpath.Tree {
-	var value any
-	switch {
-	case live == nil || kjson.Unmarshal(stored, &value) != nil:
-		return live
-	case value == nil:
-		return path.Without(live)
-	}
-	return path.With(live, value)
 }
