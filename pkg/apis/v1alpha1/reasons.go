@@ -52,6 +52,23 @@ const (
 	ReasonRemovalHeld       = "RemovalHeld"
 )
 
+// Reasons about what a cluster has been granted.
+const (
+	ReasonStandIn              = "StandIn"
+	ReasonCatchingUp           = "CatchingUp"
+	ReasonRollingBack          = "RollingBack"
+	ReasonCountingNodes        = "CountingNodes"
+	ReasonCoverageLossHeld     = "CoverageLossHeld"
+	ReasonUnknownRevision      = "UnknownRevision"
+	ReasonNamespaceTerminating = "NamespaceTerminating"
+)
+
+// Reasons about staged Secrets.
+const (
+	ReasonBaseWithdrawn      = "BaseWithdrawn"
+	ReasonSecretSnapshotLost = "SecretSnapshotLost"
+)
+
 // Reasons about the pods in one cluster.
 const (
 	ReasonNoEligibleNodes          = "NoEligibleNodes"
