@@ -13,6 +13,10 @@ func (d *decider) advance(waves []*wave) {
 	s := &d.state
 	s.Phase, s.Wave, s.Message = v1alpha1.PhaseProgressing, "", ""
 	proved, tried := false, d.newTrials(waves)
+	// An edit of the waves can leave a stand-in in a later one, where it still goes first.
+	for _, w := range waves {
+		d.watchStandIns(w, tried)
+	}
 	for i, w := range waves {
 		// Evidence gates the waves that follow. The last one can do without its own.
 		last := !slices.ContainsFunc(waves[i+1:], func(later *wave) bool { return later.tally.changing > 0 })
@@ -40,7 +44,6 @@ func (d *decider) advance(waves []*wave) {
 func (d *decider) run(w *wave, tried *trials, proved bool) (v1alpha1.RolloutPhase, string) {
 	name, controls := w.spec.Name, d.in.Controls
 	approved := !w.spec.RequireApproval || controls.Promoted || slices.Contains(controls.Approved, name)
-	d.watchStandIns(w, tried)
 	d.start(w, tried, approved)
 	t := &w.tally
 	if !w.status.Soaked && (t.unproven || len(t.waiting) > 0) {

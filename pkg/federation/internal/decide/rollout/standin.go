@@ -1,6 +1,8 @@
 package rollout
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -123,7 +125,8 @@ func (d *decider) prove(c Cluster, tried *trials) {
 func (d *decider) watchStandIns(w *wave, tried *trials) {
 	for _, c := range w.clusters {
 		part := d.state.Clusters[c.Name]
-		cannotStart := part.Step == v1alpha1.StepStarted && !c.Current && c.Cause.Reason == v1alpha1.ReasonDependencyMissing
+		unwritten := part.Step == v1alpha1.StepStarted && !c.Current
+		cannotStart := unwritten && c.Cause.Reason == v1alpha1.ReasonDependencyMissing
 		if cannotStart && !w.leads && !part.First && !part.Yielded && len(tried.missing(c)) > 0 {
 			// Its grant goes too, or it would be written beside its successor once the dependency is there.
 			d.state.Clusters[c.Name], d.out.Commit = Part{Yielded: true}, true
@@ -182,12 +185,15 @@ func whyStandIn(cluster string, missing []change.Edit, catchingUp bool) cause.Ca
 		"cluster %s goes first as a stand-in, since no earlier wave has tried its change to %s", cluster, missing[0].Place)
 }
 
-// standInOf says why the first stand-in of a wave is one, or returns "" if the wave has none.
+// standInOf says why a wave's first stand-in is one, or else that for which it waits. It is "" if there is none.
 func (d *decider) standInOf(w *wave) string {
 	for _, c := range w.clusters {
 		if why, ok := d.out.StandIns[c.Name]; ok {
 			return why.Message
 		}
+	}
+	if len(w.tally.waiting) > 0 && len(d.out.StandIns) > 0 {
+		return d.out.StandIns[slices.Min(slices.Collect(maps.Keys(d.out.StandIns)))].Message
 	}
 	return ""
 }

@@ -32,6 +32,22 @@ func (d *decider) waveOf(c Cluster) int {
 	return c.Wave
 }
 
+// releaseInputs lets a cluster start again by its present labels and annotations, if those that it started with
+// have proved nothing. They may be what is wrong, and correcting them makes no new revision.
+func (d *decider) releaseInputs(c Cluster) Cluster {
+	part := d.state.Clusters[c.Name]
+	outdated := part.Wave != "" && part.Wanted != c.Wanted
+	if !d.state.OnTrial(c.Name) || c.Evidence != Inconclusive || !outdated {
+		return c
+	}
+	delete(d.state.Clusters, c.Name)
+	d.out.Commit = true
+	d.wakeAt(d.in.Now)
+	// The snapshot is about the old inputs, so only the next decision may start it.
+	c.Evidence, c.Current, c.Unchanged, c.Waiting = Working, false, false, true
+	return c
+}
+
 func (d *decider) newWaves() []*wave {
 	waves := make([]*wave, len(d.in.Policy.Waves))
 	longest := soakOf(d.in.Policy.Waves[0])
@@ -54,6 +70,8 @@ func (d *decider) inWaves() {
 		c = d.excuse(c)
 		if complete {
 			d.reconsider(c)
+		} else {
+			c = d.releaseInputs(c)
 		}
 		w := waves[d.waveOf(c)]
 		if part := d.state.Clusters[c.Name]; part.Begun() && part.Wave == "" {
