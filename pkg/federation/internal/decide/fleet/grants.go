@@ -54,10 +54,13 @@ func updateTrial(p *facts, state rollout.State, c *cluster) {
 	untouched := grants.OnTrial() && grants.Next().None() && held != "" && held == p.digest(grants.Previous()) &&
 		c.answered() && seen.Intact && seen.Digest == held && (seen.Directive.Goal == "" || seen.Directive.Goal == held)
 	hasNewest := c.current || (grants.Held().Revision == newest && held != "")
+	// After a restore, the way back may be a captured revision with the very same objects.
+	differsFromPrevious := held != p.digest(grants.Previous()) || grants.Previous().Revision == grants.Held().Revision
 	switch {
 	case proved || untouched:
 		*grants = grants.Accept()
-	case hasNewest && good != newest && !grants.OnTrial() && held != p.digest(pinned(p, c, good)):
+	case hasNewest && good != newest && !grants.OnTrial() && differsFromPrevious &&
+		held != p.digest(pinned(p, c, good)):
 		*grants = grants.Reopen()
 	case part.Step == v1alpha1.StepFailed && c.current && !grants.OnTrial() && held != p.digest(grants.Previous()):
 		// It has lost a node since it was accepted.
@@ -73,7 +76,9 @@ func advance(p *facts, state rollout.State, c *cluster) {
 	switch {
 	case c.current:
 		*grants = grants.Revoke()
-		if state.Completed(newest.Revision) && grants.Held().Revision != newest.Revision && c.target == c.wantedDigest() {
+		// Without a rollout, the policy of the spec applies at once, in place of an earlier revision's own.
+		renames := state.Completed(newest.Revision) || !p.staged()
+		if renames && grants.Held().Revision != newest.Revision && c.target == c.wantedDigest() {
 			*grants = grants.Rename(newest)
 		}
 	case granted && c.target != "":

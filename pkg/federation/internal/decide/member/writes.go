@@ -150,7 +150,8 @@ func notePlan(s *Snapshot, in plan.Input, p plan.Plan) State {
 	}
 	if !s.main().Ours() {
 		found := assignment.NoObjectsFound
-		if slices.ContainsFunc(slices.Collect(maps.Values(in.Live)), s.Owner.Owns) {
+		// A Puller follows the preparation, and may be all that the cluster gets.
+		if in.Mode == plan.Prepare || slices.ContainsFunc(slices.Collect(maps.Values(in.Live)), s.Owner.Owns) {
 			found = assignment.MayHoldObjects
 		}
 		state.Installed = state.Installed.After(found)
