@@ -137,6 +137,8 @@ func (r *reconcile) store(ctx context.Context, revisions []*revision.Revision) {
 				glog.Warningf("Propagation %s: %q", r.state.key, err.Error())
 			}
 			known = known.NotStored(rev.Name, err, r.controller.clock.Now())
+			// The host may have stored it all the same, or have another revision of that name.
+			r.state.historyListed = false
 		}
 		r.state.decided.History = known
 		r.wakeAt(r.now)

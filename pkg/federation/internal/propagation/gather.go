@@ -83,7 +83,7 @@ func (r *reconcile) gatherPropagation(ctx context.Context, next *v1alpha1.Propag
 	}
 	if !status.Equal(state.object.Status, next.Status) {
 		// Someone else wrote it, such as an earlier leader, who may have stored revisions too.
-		state.decided, state.historyListed = state.decided.Restore(next), false
+		state.decided, state.historyListed, state.grantsRestored = state.decided.Restore(next), false, false
 	}
 	state.object, state.conflicted = next, false
 	return nil
@@ -117,13 +117,16 @@ func (r *reconcile) gatherUninstalling(ctx context.Context, in *fleet.Snapshot) 
 // gatherHistory lists the stored revisions before any is named, so that no name is given to two contents.
 func (r *reconcile) gatherHistory(ctx context.Context, in *fleet.Snapshot) error {
 	state := r.state
+	if !state.grantsRestored {
+		if err := r.restoreGrants(ctx); err != nil {
+			return err
+		}
+		state.grantsRestored = true
+	}
 	var found []history.Stored
 	if !state.historyListed {
 		listed, err := state.revisions.List(ctx)
 		if err != nil {
-			return err
-		}
-		if err := r.restoreGrants(ctx); err != nil {
 			return err
 		}
 		found, state.historyListed, state.stored.owned = listed, true, nil

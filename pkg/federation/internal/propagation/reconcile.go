@@ -30,7 +30,9 @@ type propagationState struct {
 	source     cachedSource
 	// historyListed is false if the host may have revisions that decided does not.
 	historyListed bool
-	stored        storedState
+	// grantsRestored is false if status may name grants that decided does not have.
+	grantsRestored bool
+	stored         storedState
 	// snapshots names those of staged Secrets that the host may have. It is nil until they are listed.
 	snapshots sets.Set[string]
 	// crdCheckAt is when a Propagation that is being deleted looks at its CRD again.
