@@ -68,7 +68,8 @@ func undo(w *world, a *agent, _ *member) bool {
 
 func retry(w *world, a *agent, _ *member) bool {
 	p := w.propagation(a)
-	return p != nil && (stopped(p) || len(failedClusters(p.Status)) > 0) && w.request(a, v1alpha1.ActionRetry, "")
+	due := p != nil && (stopped(p) || len(failedClusters(p.Status)) > 0 || p.Status.Withdrawn != nil)
+	return due && w.request(a, v1alpha1.ActionRetry, "")
 }
 
 func (w *world) request(a *agent, action v1alpha1.RolloutAction, to string) bool {

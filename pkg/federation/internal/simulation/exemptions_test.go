@@ -1,6 +1,8 @@
 package simulation
 
 import (
+	"slices"
+
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 )
@@ -22,12 +24,21 @@ func (w *world) exemptCapturedDrift(a *agent) bool {
 	return !a.ledger.restored.IsZero() || !a.ledger.revisionsLost.IsZero()
 }
 
+// exemptLostRevisions lets a restart change the outcome after someone has deleted the revisions. They are
+// stored again only before the next one, and may have been all that was left of a deleted ConfigMap.
+func (w *world) exemptLostRevisions() bool {
+	return slices.ContainsFunc(w.agents, func(a *agent) bool { return !a.ledger.revisionsLost.IsZero() })
+}
+
 // exemptUnrecordedDependency lets a dependency stay in a cluster that has no copy, and of which the host has no record.
-// Status was lost in the middle of its removal; or someone took the copy over, and the revision that named the object
-// is superseded; or it left the placement while the controller was down after
-// a first write, which nothing records beforehand without a rollout.
-func exemptUnrecordedDependency(a *agent, m *member, o *object) bool {
+func (w *world) exemptUnrecordedDependency(a *agent, m *member, o *object) bool {
 	s := a.sites[m]
+	// Either may come in the middle of a removal.
+	statusLost := !a.ledger.restored.IsZero()
+	unregistered := states(w.timeline[1+len(w.members):]).ever(func(h *hostState) bool { return h.clusters[m.name] == nil })
+	// The revision that named the object may be superseded by now.
 	takenOver := a.copyIn(m) != nil && !a.copyIn(m).ours()
-	return !isDaemonSet(o) && (!a.ledger.restored.IsZero() || takenOver || (s.given.Len() == 0 && s.wroteWithoutRollout))
+	// Without a rollout, nothing records a first write beforehand, and the controller may have stopped after it.
+	unrecordedWrite := s.given.Len() == 0 && s.wroteWithoutRollout
+	return !isDaemonSet(o) && (statusLost || unregistered || takenOver || unrecordedWrite)
 }

@@ -46,7 +46,9 @@ func play(seed uint64, o options) (r result) {
 	w.endFaults()
 	w.settle()
 	w.judgeRest()
-	w.restartAtRest()
+	if seed%w.size.restartOneIn == 0 {
+		w.restartAtRest()
+	}
 	w.clock.batching = w.size.batches
 	w.mend()
 	return w.result
@@ -105,7 +107,7 @@ func (w *world) restartAtRest() {
 	w.stopProcess(0)
 	w.settle()
 	w.resting = false
-	if after := w.outcomes(); after != before {
+	if after := w.outcomes(); after != before && !w.exemptLostRevisions() {
 		w.violate("nothing-written-at-rest", fmt.Errorf("a restart at rest changed\n%sto\n%s", before, after))
 	}
 }

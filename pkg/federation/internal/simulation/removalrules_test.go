@@ -130,7 +130,7 @@ func removalFinishes(w *world, a *agent, p *v1alpha1.Propagation) error {
 		}
 		for _, res := range append([]kube.Resource{kube.DaemonSets}, dependencyKinds...) {
 			for _, o := range m.server.list(res) {
-				if o.ownedBy(a) && !exemptUnrecordedDependency(a, m, o) {
+				if o.ownedBy(a) && !w.exemptUnrecordedDependency(a, m, o) {
 					return fmt.Errorf("%s has left, is not held, and still has %s", m.name, w.describe(o))
 				}
 			}

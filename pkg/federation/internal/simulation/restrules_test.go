@@ -118,10 +118,15 @@ func (w *world) holdsHostContent(a *agent, m *member) error {
 			return fmt.Errorf("%s is missing", ref)
 		}
 	}
-	if own := m.server.objects[a.copiedRef(kube.Secrets, credentials)]; own.ownedBy(a) && a.manifest().secretive {
-		if want := w.host.objects[dependency.NewRef(kube.Secrets, hostNamespace, credentials)]; own.value() != want.value() {
-			return fmt.Errorf("the credentials are %q, not %q", own.value(), want.value())
-		}
+	own := m.server.objects[a.copiedRef(kube.Secrets, credentials)]
+	hosts := w.host.objects[dependency.NewRef(kube.Secrets, hostNamespace, credentials)]
+	// A shared Secret waits for each owner that stages it, and status says so.
+	stagedByOther := slices.ContainsFunc(w.agents, func(other *agent) bool {
+		return other != a && own.ownedBy(other) && states(w.timeline).ever(other.stagesSecrets)
+	})
+	waits := stagedByOther && reasonOf(p.Status, m) == v1alpha1.ReasonDependencyShared
+	if own.ownedBy(a) && a.manifest().secretive && own.value() != hosts.value() && !waits {
+		return fmt.Errorf("the credentials are %q, not %q", own.value(), hosts.value())
 	}
 	secret := w.host.objects[dependency.NewRef(kube.Secrets, hostNamespace, pullSecret)]
 	copied := m.server.objects[a.copiedRef(kube.Secrets, pullSecret)]

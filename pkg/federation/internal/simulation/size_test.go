@@ -20,19 +20,21 @@ type size struct {
 	pauses []time.Duration
 	// batches saves reconciles and syncs before the first action, and on the way back to Ready.
 	batches bool
+	// restartOneIn is how rare the restart at rest is. A crash is an action of its own.
+	restartOneIn uint64
 }
 
 var (
 	// long lets the next action come within a reconcile's delay, a cluster's update, a wave or a whole rollout.
 	long = &size{
 		name: "long", members: []int{2, 3, 3, 4}, nodes: []int{1, 1, 1, 2, 2},
-		topics: 3, secondAgent: true, wholeChance: 0.25, leastActions: 3, mostActions: 8,
+		topics: 3, secondAgent: true, wholeChance: 0.25, leastActions: 3, mostActions: 8, restartOneIn: 1,
 		pauses: []time.Duration{50 * time.Millisecond, 2 * time.Second, 8 * time.Second, 20 * time.Second, time.Minute},
 	}
 	// short has most actions come while the controller is still busy with the one before.
 	short = &size{
 		name: "short", members: []int{3, 3, 3, 3, 3, 3, 3, 4}, nodes: []int{1},
-		topics: 2, wholeChance: 0.03, leastActions: 2, mostActions: 4, batches: true,
+		topics: 2, wholeChance: 0.03, leastActions: 2, mostActions: 4, batches: true, restartOneIn: 5,
 		pauses: []time.Duration{50 * time.Millisecond, time.Second, 2 * time.Second, 4 * time.Second, 20 * time.Second},
 	}
 	sizes = []*size{long, short}

@@ -169,6 +169,15 @@ func clustersWhere(status v1alpha1.PropagationStatus, holds func(v1alpha1.Cluste
 	return names
 }
 
+func reasonOf(status v1alpha1.PropagationStatus, m *member) string {
+	for _, c := range status.Clusters {
+		if c.Name == m.name {
+			return c.Reason
+		}
+	}
+	return ""
+}
+
 func heldClusters(status v1alpha1.PropagationStatus) []string {
 	return clustersWhere(status, func(c v1alpha1.ClusterStatus) bool { return c.Removal == v1alpha1.RemovalHeld })
 }

@@ -64,7 +64,9 @@ func (w *world) takes(x write) (value, bool) {
 	case v.text == driftedImage, v.text == driftedValue:
 		return v, false
 	}
-	return v, !s.had.Has(v) || !w.mayGoBack(x)
+	// A cluster has lacked every binding that it was given.
+	hadBefore := s.had.Has(v) || v.kind == absenceValue
+	return v, !hadBefore || !w.mayGoBack(x)
 }
 
 // mayGoBack reports whether a cluster may be returning, or losing a ConfigMap that a revoked advance had written.

@@ -123,9 +123,11 @@ func (w *world) followWave(v view, current wave, open bool) {
 
 // evidence reports whether a member first ran the revision a soak ago, and still does for all the controller can know.
 func (w *world) evidence(v view, m *member, soak time.Duration) bool {
-	s, old, still := v.agent.sites[m], false, false
+	s, t, old, still := v.agent.sites[m], v.agent.ledger.trial(), false, false
 	for revision, first := range s.ran {
-		if v.agent.alike(revision, v.agent.ledger.trial().revision, v.clusters[m.name].labels) {
+		// A cluster that has started keeps the labels that it started with.
+		alike := func(labels map[string]string) bool { return v.agent.alike(revision, t.revision, labels) }
+		if alike(v.clusters[m.name].labels) || w.since(t.began).everLabelled(m, alike) {
 			old = old || w.clock.Since(first) >= soak
 			still = still || revision == s.running || s.lastRan[revision].After(m.trouble.horizon(w.clock.now))
 		}
@@ -151,7 +153,7 @@ func (w *world) finished(v view, current wave) bool {
 		switch {
 		case slices.Contains(v.failed, m.name):
 			failed++
-		case a.hadItsTurn(m, v.clusters[m.name].labels):
+		case a.hadItsTurn(m, v.clusters[m.name].labels), w.hadItsTurnByEarlierLabels(a, m):
 		case t.admitted.Has(m.name) && (paused || t.skipped.Has(m.name)):
 		case paused && a.alike(t.revision, a.sites[m].revision, v.clusters[m.name].labels):
 		default:
@@ -171,6 +173,11 @@ func (a *agent) hadItsTurn(m *member, labels map[string]string) bool {
 		}
 	}
 	return false
+}
+
+func (w *world) hadItsTurnByEarlierLabels(a *agent, m *member) bool {
+	hadItsTurn := func(labels map[string]string) bool { return a.hadItsTurn(m, labels) }
+	return w.since(a.ledger.trial().began).everLabelled(m, hadItsTurn)
 }
 
 // scaled takes nil for 0.

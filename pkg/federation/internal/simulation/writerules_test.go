@@ -55,7 +55,10 @@ func pausedUntouched(w *world, x write) error {
 
 func nothingWrittenAtRest(w *world, x write) error {
 	// A cluster whose grants were lost is judged afresh, which may change its marks.
-	if w.resting && (x.agent.ledger.revisionsLost.IsZero() || x.changesContent()) {
+	marksAfterLoss := !x.agent.ledger.revisionsLost.IsZero() && !x.changesContent()
+	leftover := x.before != nil && !w.present().wanted(x.agent, x.member) &&
+		w.exemptUnrecordedDependency(x.agent, x.member, x.before)
+	if w.resting && !marksAfterLoss && !leftover {
 		return fmt.Errorf("a restart at rest wrote %s in %s", x.object().ref(), x.member.name)
 	}
 	return nil
