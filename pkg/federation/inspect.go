@@ -16,6 +16,7 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/history"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/source"
 )
@@ -32,6 +33,8 @@ type Revision struct {
 	Adopted bool
 	// Captured is true if that was a copy whose own revision the host had lost.
 	Captured bool
+	// SecretsChanged is true if a staged Secret has other content than in the numbered revision before.
+	SecretsChanged bool
 }
 
 // History returns a Propagation's revisions, oldest first.
@@ -41,6 +44,7 @@ func History(ctx context.Context, host *kube.Client, p *v1alpha1.Propagation) ([
 		return nil, err
 	}
 	var revisions []Revision
+	previous := &revision.Content{}
 	for _, stored := range all {
 		var base appsv1.DaemonSet
 		if err := kjson.Unmarshal(stored.Revision.Content.DaemonSet, &base); err != nil {
@@ -50,6 +54,9 @@ func History(ctx context.Context, host *kube.Client, p *v1alpha1.Propagation) ([
 			Name: stored.Revision.Name, Number: stored.Number, Created: stored.Created,
 			Adopted: stored.Revision.Content.Adopted, Captured: stored.Revision.Content.Replaces != "",
 		}
+		if content := &stored.Revision.Content; !content.Adopted {
+			r.SecretsChanged, previous = secretsChanged(previous, content), content
+		}
 		for _, container := range slices.Concat(base.Spec.Template.Spec.InitContainers, base.Spec.Template.Spec.Containers) {
 			if !slices.Contains(r.Images, container.Image) {
 				r.Images = append(r.Images, container.Image)
@@ -58,6 +65,16 @@ func History(ctx context.Context, host *kube.Client, p *v1alpha1.Propagation) ([
 		revisions = append(revisions, r)
 	}
 	return revisions, nil
+}
+
+// secretsChanged reports whether a Secret that two revisions stage is known to differ between them.
+func secretsChanged(before, after *revision.Content) bool {
+	return slices.ContainsFunc(after.Staged, func(secret revision.StagedSecret) bool {
+		old, staged := before.VersionOf(secret.Ref)
+		// Versions that were made with different keys differ whatever the content.
+		otherKey := old != "" && secret.Version != "" && old.Key() != secret.Version.Key()
+		return staged && !otherKey && old != secret.Version
+	})
 }
 
 // storedRevisions returns the revisions on the host, if status names one.

@@ -37,6 +37,9 @@ type ClusterPreview struct {
 	Cluster     string
 	Changes     []Change
 	PodRestarts int32
+	// Nodes should run a pod now, and LostNodes of those no longer would. Their pods are not among
+	// PodRestarts. Both are 0 unless the change is to how the DaemonSet chooses its nodes.
+	Nodes, LostNodes int32
 	// Reason and Message say why the cluster would not take it.
 	Reason, Message string
 	// Warning says why the cluster, though it would take the DaemonSet, may not create its pods.
@@ -99,6 +102,7 @@ func Preview(ctx context.Context, host *kube.Client, members []*clusters.Member,
 			result, err := in(m)
 			previews[i] = ClusterPreview{Cluster: m.Name, PodRestarts: result.PodRestarts, Reason: result.Cause.Reason, Message: result.Cause.Message, Err: err}
 			previews[i].Warning = result.Warning
+			previews[i].Nodes, previews[i].LostNodes = result.Loss.Nodes, result.Loss.Lost
 			for _, c := range result.Changes {
 				previews[i].Changes = append(previews[i].Changes, Change{c.Ref.Kind, c.Ref.Namespace, c.Ref.Name, c.Before, c.After})
 			}

@@ -61,3 +61,17 @@ func TestDiff(t *testing.T) {
 	strict.Proxy.Refuse()
 	e.Contains(e.CLI("diff", logAgent).Exits(2).Stdout, "-  minReadySeconds: 9", "=== m2: no change", "=== m3: could not be asked")
 }
+
+func TestDiffCountsTheNodesThatWouldLoseThePod(t *testing.T) {
+	f := newRolloutFleet(t, 2, 3)
+	f.labelNodes("fast", 1, f.canary)
+	f.labelNodes("fast", 3, f.later...)
+	f.install(f.agent(), canaryFirst("", ""))
+	f.selectNodes("fast")
+	f.waitLossHeld("m1 2/3")
+	f.Contains(f.CLI("diff", "agent").Exits(1).Stdout,
+		"=== m1: 1 object would change, 1 pod would restart, 2 of 3 nodes would lose the pod\n",
+		"=== m2: 1 object would change, 3 pods would restart\n",
+		"; 4 pods would restart, 2 nodes would lose the pod\n")
+	f.Contains(f.CLI("diff", "agent", "-o", "yaml").Exits(1).Stdout, "lostNodes: 2")
+}

@@ -39,8 +39,9 @@ func NewCommand(env *cli.Env) *cobra.Command {
 		Long: `Compares each member with what it would get from the current base, or from the objects in the files. The files may
 hold the DaemonSet, its dependencies, its Propagation, or any of these. The flags of "propagate" preview that command.
 
-Clusters with the same difference are shown together, with the pods that would restart. Members judge the change in
-a dry run, so one that would reject it says why. Secret values are masked, and nothing is written.
+Clusters with the same difference are shown together, with the pods that would restart and the nodes that would lose
+their pod. Members judge the change in a dry run, so one that would reject it says why. Secret values are masked, and
+nothing is written.
 
 Exit status: 0 if nothing would change, 1 if something would change or be refused, 2 on an error, which includes a
 cluster that could not be asked.`,
@@ -121,7 +122,7 @@ func exitStatus(reports []report) error {
 	for _, r := range reports {
 		groups = append(groups, r.Groups...)
 	}
-	switch clusters, _ := tally(groups); {
+	switch clusters, _, _ := tally(groups); {
 	case clusters[unknown] > 0:
 		return fmt.Errorf("%s could not be asked", phrase.Count(clusters[unknown], "cluster"))
 	case clusters[changing]+clusters[removing]+clusters[refusing] > 0:

@@ -73,3 +73,23 @@ func TestExitStatus(t *testing.T) {
 		}
 	}
 }
+
+func TestLostNodesAreShownWithTheClustersThatLoseThem(t *testing.T) {
+	losing := func(cluster string, lost int32) federation.ClusterPreview {
+		preview := upgrade(cluster)
+		preview.Nodes, preview.LostNodes, preview.PodRestarts = 3, lost, 3-lost
+		return preview
+	}
+	var out strings.Builder
+	groups := groupPreviews([]federation.ClusterPreview{losing("ap", 0), losing("eu", 2), losing("us", 3)})
+	printReports(cli.NewEnv(nil, &out, nil), []report{{"ns", "agent", groups}})
+	for _, want := range []string{
+		"=== eu, us: 1 object would change, 1 pod would restart, 5 of 6 nodes would lose the pod\n",
+		"=== ap: 1 object would change, 3 pods would restart\n",
+		"ns/agent: 3 clusters would change, 0 would not; 4 pods would restart, 5 nodes would lose the pod\n",
+	} {
+		if !strings.Contains(out.String(), want) {
+			t.Errorf("%q is not in\n%s", want, &out)
+		}
+	}
+}

@@ -30,11 +30,14 @@ type group struct {
 	Clusters []string `json:"clusters"`
 	Changes  []change `json:"changes,omitempty"`
 	// PodRestarts is the total over the clusters.
-	PodRestarts int32  `json:"podRestarts"`
-	Reason      string `json:"reason,omitempty"`
-	Message     string `json:"message,omitempty"`
-	Warning     string `json:"warning,omitempty"`
-	Error       string `json:"error,omitempty"`
+	PodRestarts int32 `json:"podRestarts"`
+	// Nodes and LostNodes are totals too, and are counted only for a change of scheduling.
+	Nodes     int32  `json:"nodes,omitempty"`
+	LostNodes int32  `json:"lostNodes,omitempty"`
+	Reason    string `json:"reason,omitempty"`
+	Message   string `json:"message,omitempty"`
+	Warning   string `json:"warning,omitempty"`
+	Error     string `json:"error,omitempty"`
 }
 
 type change struct {
@@ -87,7 +90,7 @@ func groupPreviews(previews []federation.ClusterPreview) []group {
 		if preview.Err != nil {
 			g.Error = preview.Err.Error()
 		}
-		key := fmt.Sprintf("%q %q %q %q", g.Reason, g.Message, g.Warning, g.Error)
+		key := fmt.Sprintf("%q %q %q %q %t", g.Reason, g.Message, g.Warning, g.Error, preview.LostNodes > 0)
 		for _, c := range preview.Changes {
 			described, edits := describe(c)
 			g.Changes = append(g.Changes, described)
@@ -100,6 +103,8 @@ func groupPreviews(previews []federation.ClusterPreview) []group {
 		}
 		groups[i].Clusters = append(groups[i].Clusters, preview.Cluster)
 		groups[i].PodRestarts += preview.PodRestarts
+		groups[i].Nodes += preview.Nodes
+		groups[i].LostNodes += preview.LostNodes
 	}
 	slices.SortStableFunc(groups, func(a, b group) int {
 		return cmp.Or(rank[a.verdict()]-rank[b.verdict()], len(b.Clusters)-len(a.Clusters))
@@ -128,14 +133,15 @@ func describe(c federation.Change) (change, string) {
 	return described, edits.String()
 }
 
-// tally counts the clusters of each verdict, and the pods that would restart in those that change.
-func tally(groups []group) (clusters map[verdict]int, restarts int) {
+// tally counts the clusters of each verdict, and the restarts and lost nodes in those that change.
+func tally(groups []group) (clusters map[verdict]int, restarts, lostNodes int) {
 	clusters = map[verdict]int{}
 	for _, g := range groups {
 		clusters[g.verdict()] += len(g.Clusters)
 		if g.verdict() == changing {
 			restarts += int(g.PodRestarts)
+			lostNodes += int(g.LostNodes)
 		}
 	}
-	return clusters, restarts
+	return clusters, restarts, lostNodes
 }

@@ -55,14 +55,19 @@ func (g *group) outcome() string {
 	case removing:
 		return "the DaemonSet would be removed, with its pods"
 	}
-	return fmt.Sprintf("%s would change, %s would restart", phrase.Count(len(g.Changes), "object"), phrase.Count(g.PodRestarts, "pod"))
+	text := fmt.Sprintf("%s would change, %s would restart",
+		phrase.Count(len(g.Changes), "object"), phrase.Count(g.PodRestarts, "pod"))
+	if g.LostNodes > 0 {
+		text += fmt.Sprintf(", %d of %s would lose the pod", g.LostNodes, phrase.Count(g.Nodes, "node"))
+	}
+	return text
 }
 
 func summary(groups []group) string {
 	if len(groups) == 0 {
 		return "the placement matches no cluster"
 	}
-	clusters, restarts := tally(groups)
+	clusters, restarts, lostNodes := tally(groups)
 	text := fmt.Sprintf("%s would change, %d would not",
 		phrase.Count(clusters[changing], "cluster"), clusters[unchanged])
 	if clusters[removing] > 0 {
@@ -74,7 +79,11 @@ func summary(groups []group) string {
 	if clusters[unknown] > 0 {
 		text += fmt.Sprintf(", %d could not be asked", clusters[unknown])
 	}
-	return text + fmt.Sprintf("; %s would restart", phrase.Count(restarts, "pod"))
+	text += fmt.Sprintf("; %s would restart", phrase.Count(restarts, "pod"))
+	if lostNodes > 0 {
+		text += fmt.Sprintf(", %s would lose the pod", phrase.Count(lostNodes, "node"))
+	}
+	return text
 }
 
 func names(clusters []string) string {

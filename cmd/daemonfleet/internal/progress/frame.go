@@ -59,7 +59,7 @@ func describe(p *v1alpha1.Propagation) frame {
 	sum := *cmp.Or(status.Summary, &v1alpha1.Summary{})
 	rollout := *cmp.Or(status.Rollout, &v1alpha1.RolloutStatus{})
 	f := frame{headline: fmt.Sprintf("%s: revision %s is ready in %d of %d clusters, and on %d of %d nodes",
-		name, status.Revision, sum.Ready, sum.Clusters, min(sum.UpdatedNodes, sum.ReadyNodes), sum.DesiredNodes)}
+		name, status.Revision, sum.Ready, sum.Clusters, readyOnNewest(status, sum), sum.DesiredNodes)}
 	if status.Revision == "" {
 		f.headline = name + ": no revision yet"
 	}
@@ -99,6 +99,19 @@ func describe(p *v1alpha1.Propagation) frame {
 	return f
 }
 
+// readyOnNewest returns how many nodes are certain to have a ready pod of the newest revision. Status counts
+// updated pods and ready pods apart, so every node that is not updated is taken to have one of the ready ones.
+func readyOnNewest(status v1alpha1.PropagationStatus, sum v1alpha1.Summary) int32 {
+	var listed int32
+	for _, c := range status.Clusters {
+		if c.Revision == status.Revision && c.State != v1alpha1.StateRemoving {
+			listed += max(0, c.Updated+c.Ready-c.Desired)
+		}
+	}
+	// The totals also cover the clusters that do not fit in the status.
+	return min(sum.UpdatedNodes, max(listed, sum.UpdatedNodes+sum.ReadyNodes-sum.DesiredNodes))
+}
+
 func soakEnds(specs []v1alpha1.Wave, w v1alpha1.WaveStatus) time.Time {
 	i := slices.IndexFunc(specs, func(spec v1alpha1.Wave) bool { return spec.Name == w.Name })
 	if i < 0 || specs[i].Soak == nil || w.Phase != v1alpha1.PhaseSoaking || w.SoakStarted == nil {
@@ -132,6 +145,9 @@ func clusterNotes(clusters []v1alpha1.ClusterStatus) []string {
 
 // tally counts a wave's clusters in words.
 func (w wave) tally() string {
+	if w.Clusters == 0 {
+		return "matches no cluster"
+	}
 	parts := []string{fmt.Sprintf("%d/%d done", w.Passed, w.Clusters)}
 	for _, part := range []struct {
 		n    int32

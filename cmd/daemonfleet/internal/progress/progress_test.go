@@ -125,3 +125,41 @@ func TestAnUnansweredApprovalOfALossMakesTheStatusStale(t *testing.T) {
 		}
 	}
 }
+
+func TestOldPodsAreNotReadyOnTheNewRevision(t *testing.T) {
+	const crashing = `{revision: r2, desired: 3, updated: 1, ready: 2}`
+	const done = `{revision: r2, desired: 3, updated: 3, ready: 3}`
+	for name, tc := range map[string]struct {
+		clusters, totals, want string
+	}{
+		"the only new pod crashes": {crashing, "updatedNodes: 1, readyNodes: 8", "0"},
+		"it is ready": {
+			`{revision: r2, desired: 3, updated: 1, ready: 3}`, "updatedNodes: 1, readyNodes: 9", "1",
+		},
+		"one cluster is done": {done + ", " + crashing, "updatedNodes: 4, readyNodes: 8", "3"},
+		"old pods that fail elsewhere take nothing away": {
+			done + `, {revision: r1, desired: 6, updated: 6}`, "updatedNodes: 3, readyNodes: 3", "3",
+		},
+		"a cluster on an older revision adds nothing": {
+			crashing + `, {revision: r1, desired: 6, updated: 6, ready: 6}`, "updatedNodes: 1, readyNodes: 8", "0",
+		},
+		"nor does one that is leaving": {
+			crashing + `, {revision: r2, state: Removing, desired: 3, updated: 3, ready: 3}`,
+			"updatedNodes: 1, readyNodes: 8", "0",
+		},
+		"clusters that are not listed count": {crashing, "updatedNodes: 7, readyNodes: 8", "6"},
+	} {
+		p := propagation(t, `clusters: [`+tc.clusters+`], summary: {desiredNodes: 9, `+tc.totals+`}`)
+		if got := describe(p).headline; !strings.HasSuffix(got, "and on "+tc.want+" of 9 nodes") {
+			t.Errorf("%s: got %q", name, got)
+		}
+	}
+}
+
+func TestAnEmptyWaveSaysSo(t *testing.T) {
+	var out strings.Builder
+	(&log{out: &out}).show(describe(propagation(t, `rollout: {waves: [{name: canary, phase: Complete}]}`)))
+	if !strings.Contains(out.String(), "wave canary: Complete, matches no cluster\n") {
+		t.Errorf("got\n%s", &out)
+	}
+}

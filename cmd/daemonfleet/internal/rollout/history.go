@@ -32,7 +32,8 @@ func newHistory(env *cli.Env) *cobra.Command {
 		Use:   "history NAME",
 		Short: "List the revisions that the host keeps",
 		Long: `List the revisions that the host keeps, oldest first. One that is marked as unproven did not complete
-its last rollout, and an undo does not go to it. One that is marked as adopted or captured is what a cluster was found to run.`,
+its last rollout, and an undo does not go to it. One that is marked as adopted or captured is what a cluster
+was found to run. "Secrets changed" marks one in which a staged Secret differs from the numbered revision before it.`,
 		Example: "  daemonfleet rollout history fluent-bit -n logging",
 	}, func(ctx context.Context, t *target) error {
 		revisions, err := federation.History(ctx, t.client, t.Propagation)
@@ -73,6 +74,9 @@ func historyEntries(status *v1alpha1.PropagationStatus, revisions []federation.R
 			e.Notes = append(e.Notes, "captured")
 		} else if r.Adopted {
 			e.Notes = append(e.Notes, "adopted")
+		}
+		if r.SecretsChanged {
+			e.Notes = append(e.Notes, "Secrets changed")
 		}
 		if status.Rollout != nil && r.Name == status.Revision {
 			e.Notes = append(e.Notes, "newest", string(status.Rollout.Phase))

@@ -48,3 +48,11 @@ func TestApprovalsOfOtherRevisionsAreDropped(t *testing.T) {
 		}
 	}
 }
+
+func TestHistoryNotesChangedSecrets(t *testing.T) {
+	revisions := []federation.Revision{{Name: "a", Number: 1}, {Name: "b", Number: 2, SecretsChanged: true}}
+	entries := historyEntries(&v1alpha1.PropagationStatus{}, revisions)
+	if len(entries[0].Notes) > 0 || strings.Join(entries[1].Notes, ", ") != "Secrets changed" {
+		t.Errorf("got %+v", entries)
+	}
+}

@@ -92,12 +92,8 @@ func printPropagation(out *bytes.Buffer, p *v1alpha1.Propagation) {
 			fraction(sum.Synced, sum.Clusters), fraction(sum.Ready, sum.Clusters),
 			fraction(sum.UpdatedNodes, sum.DesiredNodes), fraction(sum.ReadyNodes, sum.DesiredNodes))
 	}
-	if rollout := status.Rollout; rollout != nil && rollout.Phase != v1alpha1.PhaseComplete && len(rollout.Waves) > 1 {
-		var waves []string
-		for _, wave := range rollout.Waves {
-			waves = append(waves, fmt.Sprintf("%s %s %s", wave.Name, fraction(wave.Passed, wave.Clusters), wave.Phase))
-		}
-		line(out, "Waves: %s", strings.Join(waves, ", "))
+	if status.Rollout != nil {
+		printWaves(out, status.Rollout)
 	}
 	if len(status.Clusters) == 0 {
 		return
@@ -112,6 +108,22 @@ func printPropagation(out *bytes.Buffer, p *v1alpha1.Propagation) {
 	out.WriteString(table.String())
 	if status.OmittedClusters > 0 {
 		line(out, "%d more clusters do not fit in the status.", status.OmittedClusters)
+	}
+}
+
+// printWaves shows the waves of a completed rollout only if one is empty, since the next rollout will lack it too.
+func printWaves(out *bytes.Buffer, rollout *v1alpha1.RolloutStatus) {
+	shown := rollout.Phase != v1alpha1.PhaseComplete && len(rollout.Waves) > 1
+	var waves []string
+	for _, wave := range rollout.Waves {
+		progress := fmt.Sprintf("%s %s", fraction(wave.Passed, wave.Clusters), wave.Phase)
+		if wave.Clusters == 0 {
+			progress, shown = "matches no cluster", true
+		}
+		waves = append(waves, wave.Name+" "+progress)
+	}
+	if shown {
+		line(out, "Waves: %s", strings.Join(waves, ", "))
 	}
 }
 

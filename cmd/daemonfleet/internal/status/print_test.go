@@ -7,6 +7,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"daemonfleet.io/daemonfleet/cmd/daemonfleet/internal/observe"
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 )
 
 const fleet = `
@@ -87,5 +88,18 @@ ap-1      Pending   b2         0         0         0       RollingBack   returni
 	c := command{scope: observe.Scope{Name: "agent"}}
 	if err := c.render(&out, snapshot); err != nil || out.String() != want {
 		t.Errorf("got %v\n%s\nwant\n%s", err, &out, want)
+	}
+}
+
+func TestACompletedRolloutShowsItsWavesOnlyIfOneIsEmpty(t *testing.T) {
+	for clusters, want := range map[int32]string{0: "Waves: canary matches no cluster, prod 2/2 Complete\n", 1: ""} {
+		var out bytes.Buffer
+		printWaves(&out, &v1alpha1.RolloutStatus{Phase: v1alpha1.PhaseComplete, Waves: []v1alpha1.WaveStatus{
+			{Name: "canary", Phase: v1alpha1.PhaseComplete, Clusters: clusters, Passed: clusters},
+			{Name: "prod", Phase: v1alpha1.PhaseComplete, Clusters: 2, Passed: 2},
+		}})
+		if out.String() != want {
+			t.Errorf("with %d clusters in the canary, got %q", clusters, &out)
+		}
 	}
 }

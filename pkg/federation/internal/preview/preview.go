@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -17,6 +18,7 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/clusters"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/apply"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/coverage"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
@@ -41,7 +43,9 @@ type Job struct {
 type Result struct {
 	Changes     []Change
 	PodRestarts int32
-	Cause       cause.Cause
+	// Loss is counted only if the DaemonSet may choose other nodes.
+	Loss  coverage.Loss
+	Cause cause.Cause
 	// Warning says why the pods may not be created.
 	Warning string
 }
@@ -157,6 +161,11 @@ func (j *Job) try(ctx context.Context, writer apply.Writer, in plan.Input) (Resu
 		}
 		if err := result.warnOfPods(ctx, writer.Client, in.Live[ds.Ref], replies[ds.Ref]); err != nil {
 			return Result{}, err
+		}
+	}
+	if main := in.Bundle.Main().Ref; result.Cause.None() {
+		if err := result.countLoss(ctx, writer.Client, in.Live[main], replies[main]); err != nil {
+			return Result{}, fmt.Errorf("counting the nodes that would lose the pod: %w", err)
 		}
 	}
 	return result, nil

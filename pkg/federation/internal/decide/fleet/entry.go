@@ -2,10 +2,10 @@ package fleet
 
 import (
 	"cmp"
+	"slices"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/assignment"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/health"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
@@ -131,7 +131,7 @@ func observedState(p *facts, rolling rollout.State, c *cluster) (v1alpha1.Cluste
 	case c.state.grants.Returning():
 		return v1alpha1.StatePending, returningCause(p, c).And(failedHere(p, rolling.Clusters[c.name()]))
 	case rolling.Phase == v1alpha1.PhaseRolledBack:
-		return rolledBackState(failedHere(p, rolling.Clusters[c.name()]), seen)
+		return rolledBackState(p, rolling, c)
 	case c.synced() && seen.Dropping:
 		return v1alpha1.StateProgressing, dropping
 	case c.synced() && state == v1alpha1.StateProgressing && !c.standIn.None():
@@ -185,13 +185,29 @@ func failedHere(p *facts, part rollout.Part) cause.Cause {
 		"revision %s failed here: %s: %s", p.source.newest, failure.Reason, failure.Message)
 }
 
-func rolledBackState(failure cause.Cause, seen *assignment.Observation) (v1alpha1.ClusterState, cause.Cause) {
+func rolledBackState(p *facts, rolling rollout.State, c *cluster) (v1alpha1.ClusterState, cause.Cause) {
+	seen, failure := c.snapshot.Observed, failedHere(p, rolling.Clusters[c.name()])
 	why := cause.Cause{Reason: v1alpha1.ReasonRolledBack, Message: failure.Message}
 	if seen.Directive.Move != rollout.Revert || !seen.Intact {
 		return v1alpha1.StatePending, why
 	}
 	why.Message = cmp.Or(why.Message, seen.Health.Message)
+	if why.Message == "" && neverStarted(p, rolling, c) {
+		why = cause.New(why.Reason, "the cluster never got revision %s in this rollout", p.source.newest)
+	}
 	return stateOf(seen.Health), why
+}
+
+// neverStarted reports whether a rollout stopped before a cluster's turn. A cluster's part is
+// dropped some time after it is done, so a missing part proves that only in a wave that has not passed.
+func neverStarted(p *facts, rolling rollout.State, c *cluster) bool {
+	if part := rolling.Clusters[c.name()]; !p.staged() || part.Begun() || part.Wave != "" {
+		return false
+	}
+	name := p.spec.rollout.Waves[p.spec.waves.Of(c.snapshot.Metadata.Labels)].Name
+	return slices.ContainsFunc(rolling.Waves, func(w v1alpha1.WaveStatus) bool {
+		return w.Name == name && w.Phase != v1alpha1.PhaseComplete && !w.Soaked
+	})
 }
 
 func stateOf(v health.Verdict) v1alpha1.ClusterState {

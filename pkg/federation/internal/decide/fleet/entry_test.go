@@ -186,3 +186,27 @@ func TestWhatAnEntrySaysThatAClusterHolds(t *testing.T) {
 		equal(t, name, outcome{e.Revision, e.Partial, e.Synced, e.Desired}, tc.want)
 	}
 }
+
+func TestAnEntrySaysThatARollbackSparedItsCluster(t *testing.T) {
+	wave := func(phase v1alpha1.RolloutPhase, soaked bool) tweak {
+		return func(s *scene) {
+			s.state.rollout.Waves = []v1alpha1.WaveStatus{{Name: "canary", Phase: phase, Soaked: soaked}}
+		}
+	}
+	pending, halted := wave(v1alpha1.PhasePending, false), wave(v1alpha1.PhaseHalted, false)
+	spared := "the cluster never got revision " + rev2 + " in this rollout"
+	for name, tc := range map[string]struct {
+		changes []tweak
+		want    string
+	}{
+		"its wave was not reached":             {with(pending), spared},
+		"its wave failed before its turn":      {with(halted), spared},
+		"it passed in the wave that failed":    {with(halted, step(v1alpha1.StepPassed, cause.Cause{})), ""},
+		"a completed revision was undone":      {with(wave(v1alpha1.PhaseComplete, false)), ""},
+		"an earlier wave failed after its own": {with(wave(v1alpha1.PhasePending, true)), ""},
+		"its own trouble comes first":          {with(pending, crashed), "the verdict"},
+	} {
+		s := newScene(append(with(inWaves, reverted), tc.changes...))
+		equal(t, name, entry(s.facts, s.state.rollout, s.cluster).Message, tc.want)
+	}
+}

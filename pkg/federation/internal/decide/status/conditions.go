@@ -120,19 +120,51 @@ func rolloutStopped(f Facts) finding {
 	if !f.Rollout.Stopped() && f.Rollout.Phase != v1alpha1.PhaseRollingBack {
 		return finding{}
 	}
-	return finding{cause.New(string(f.Rollout.Phase), "%s. Change the base, or run `daemonfleet rollout retry %s -n %s`",
-		phrase.Line(f.Rollout.Message, maxConditionMessage-400), f.Propagation.Name, f.Propagation.Namespace), true}
+	message := phrase.Line(f.Rollout.Message, maxConditionMessage-400)
+	return finding{cause.New(string(f.Rollout.Phase), "%s. %s", message, cmp.Or(toReturn(f), toRetry(f))), true}
 }
 
+// toReturn says what would let a rollback finish, if it waits for something that no new revision would change.
+func toReturn(f Facts) string {
+	if f.Rollout.Phase != v1alpha1.PhaseRollingBack {
+		return ""
+	}
+	var steps []string
+	if f.Propagation.Spec.Suspend {
+		steps = append(steps, "set spec.suspend to false")
+	}
+	paused := names(f, func(e Entry) bool { return e.Returning && e.Reason == v1alpha1.ReasonPaused })
+	if len(paused) > 0 {
+		steps = append(steps, "unpause "+List(paused))
+	}
+	down := names(f, func(e Entry) bool { return e.Returning && e.State == v1alpha1.StateUnknown })
+	if len(down) > 0 {
+		steps = append(steps, "restore the connection to "+List(down))
+	}
+	if len(steps) == 0 {
+		return ""
+	}
+	return "To finish the rollback, " + strings.Join(steps, ", and ")
+}
+
+func toRetry(f Facts) string {
+	return fmt.Sprintf("Change the base, or run `daemonfleet rollout retry %s -n %s`",
+		f.Propagation.Name, f.Propagation.Namespace)
+}
+
+// baseWithdrawn is not stalled while the newer Secrets are being rolled out, so that their rollout can be awaited.
 func baseWithdrawn(f Facts) finding {
 	if f.Withdrawn == nil {
 		return finding{}
 	}
-	return finding{cause.New(v1alpha1.ReasonBaseWithdrawn,
-		"revision %s stays withdrawn, and revision %s is the last good one with newer Secrets (%s). "+
-			"Change the base, or run `daemonfleet rollout retry %s -n %s`",
-		f.Withdrawn.Revision, f.Rollout.Revision, cmp.Or(f.Rollout.Message, string(f.Rollout.Phase)),
-		f.Propagation.Name, f.Propagation.Namespace), true}
+	why := cause.New(v1alpha1.ReasonBaseWithdrawn,
+		"revision %s stays withdrawn, and revision %s adds newer Secrets to the last good one (%s)",
+		f.Withdrawn.Revision, f.Rollout.Revision, cmp.Or(f.Rollout.Message, string(f.Rollout.Phase)))
+	if underWay(f) {
+		return finding{why, f.Rollout.Phase == v1alpha1.PhaseNoEvidence}
+	}
+	why.Message += ". " + toRetry(f)
+	return finding{why, true}
 }
 
 func coverageLossHeld(f Facts) finding {

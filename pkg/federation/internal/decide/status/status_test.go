@@ -95,3 +95,49 @@ func TestReadyClustersAreOmittedFirst(t *testing.T) {
 		t.Errorf("%d bytes, %d listed, %d omitted, held one kept: %t", size, len(s.Clusters), s.OmittedClusters, kept)
 	}
 }
+
+func TestARollbackNamesTheWayOn(t *testing.T) {
+	const retry = "Change the base, or run `daemonfleet rollout retry agent -n ns`"
+	const finish = "To finish the rollback, "
+	for name, tc := range map[string]struct {
+		state              v1alpha1.ClusterState
+		reason             string
+		returning, suspend bool
+		want               string
+	}{
+		"paused":       {v1alpha1.StatePending, "Paused", true, false, finish + "unpause eu"},
+		"unreachable":  {v1alpha1.StateUnknown, "Unreachable", true, false, finish + "restore the connection to eu"},
+		"suspended":    {v1alpha1.StatePending, "Suspended", true, true, finish + "set spec.suspend to false"},
+		"no way back":  {v1alpha1.StatePending, "NoWayBack", true, false, retry},
+		"back already": {v1alpha1.StateReady, "Paused", false, true, retry},
+	} {
+		f := readyFleet(1)
+		f.Propagation.Namespace, f.Propagation.Name, f.Propagation.Spec.Suspend = "ns", "agent", tc.suspend
+		f.Rollout.Phase = v1alpha1.PhaseRolledBack
+		e := &f.Entries[0]
+		e.Name, e.State, e.Reason, e.Returning = "eu", tc.state, tc.reason, tc.returning
+		got := meta.FindStatusCondition(Compose(f).Conditions, v1alpha1.ConditionReady).Message
+		if !strings.HasSuffix(got, ". "+tc.want) {
+			t.Errorf("%s: got %q", name, got)
+		}
+	}
+}
+
+func TestARenewalIsNotStalledWhileItIsRolledOut(t *testing.T) {
+	for phase, stalled := range map[v1alpha1.RolloutPhase]bool{
+		v1alpha1.PhaseProgressing: false, v1alpha1.PhaseSoaking: false, v1alpha1.PhaseAwaitingApproval: false,
+		v1alpha1.PhaseNoEvidence: true, v1alpha1.PhaseComplete: true,
+	} {
+		f := readyFleet(2)
+		f.Propagation.Spec.Rollout, f.Rollout.Phase = &v1alpha1.Rollout{}, phase
+		f.Withdrawn = &v1alpha1.WithdrawnStatus{Revision: "bad"}
+		conditions := Compose(f).Conditions
+		ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady)
+		if ready.Status != metav1.ConditionFalse || ready.Reason != v1alpha1.ReasonBaseWithdrawn ||
+			!strings.Contains(ready.Message, "revision 5d8f7c6b adds newer Secrets to the last good one") ||
+			strings.Contains(ready.Message, "rollout retry") != (phase == v1alpha1.PhaseComplete) ||
+			meta.IsStatusConditionTrue(conditions, v1alpha1.ConditionStalled) != stalled {
+			t.Errorf("%s: got %+v", phase, conditions)
+		}
+	}
+}
