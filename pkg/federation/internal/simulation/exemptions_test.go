@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 )
 
@@ -22,6 +23,11 @@ func (w *world) exemptLostWhileAway(a *agent, revision string) bool {
 // exemptCapturedDrift takes drift for what a cluster ran, if it came while the host had no revision to tell it by.
 func (w *world) exemptCapturedDrift(a *agent) bool {
 	return !a.ledger.restored.IsZero() || !a.ledger.revisionsLost.IsZero()
+}
+
+// exemptForgottenCopy lets a deleted copy wait for its wave, if a restore has left the host with no good revision.
+func exemptForgottenCopy(a *agent, p *v1alpha1.Propagation) bool {
+	return !a.ledger.restored.IsZero() && goodOf(p) == ""
 }
 
 // exemptLostRevisions lets a restart change the outcome after someone has deleted the revisions. They are

@@ -34,6 +34,9 @@ func driftRepaired(w *world, a *agent, p *v1alpha1.Propagation) error {
 		if !w.writable(a, m) || !w.canTake(a, m, revision) || (o != nil && !o.ours()) {
 			continue
 		}
+		if o == nil && exemptForgottenCopy(a, p) {
+			continue
+		}
 		if o == nil {
 			return fmt.Errorf("the copy in %s was deleted, and is not made again", m.name)
 		}

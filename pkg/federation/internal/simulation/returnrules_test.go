@@ -126,7 +126,9 @@ func readyHasRun(w *world, a *agent, next *v1alpha1.Propagation) error {
 			}
 			return false
 		}
-		if !recent.everLabelled(m, hasRun) {
+		// An earlier revision may have given it the same by earlier labels.
+		runsIt := func() bool { return s.running != "" && w.base(a) != nil && w.holdsHostContent(a, m) == nil }
+		if !recent.everLabelled(m, hasRun) && !runsIt() {
 			return fmt.Errorf("%s is Ready, and %s has not run revision %s", a.name, m.name, next.Status.Revision)
 		}
 	}

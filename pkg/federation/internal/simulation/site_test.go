@@ -87,13 +87,15 @@ func (w *world) noteWrite(x write) {
 		if w.advances(x) {
 			w.noteAdvance(x)
 		}
+		if x.changesSpec() || s.revision != o.revision() {
+			s.failing = x.before != nil && slices.ContainsFunc(x.member.daemonSet(x.before.Metadata.UID).pods,
+				func(p *pod) bool { return p.seen.Fault != 0 })
+		}
 		if s.revision != o.revision() {
 			s.previous, s.revision, s.equivalent, s.withdrawn = s.revision, o.revision(), sets.New[string](), ""
 			s.given.Insert(s.revision)
 		}
 		if x.changesSpec() {
-			s.failing = x.before != nil && slices.ContainsFunc(x.member.daemonSet(x.before.Metadata.UID).pods,
-				func(p *pod) bool { return p.seen.Fault != 0 })
 			s.image, s.wroteAt = w.specOf(o).image(), w.clock.now
 			s.pools.Insert(contentOf(w.specOf(o).pod).pool)
 		}

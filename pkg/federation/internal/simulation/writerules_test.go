@@ -59,7 +59,8 @@ func nothingWrittenAtRest(w *world, x write) error {
 	leftover := x.before != nil && !w.present().wanted(x.agent, x.member) &&
 		w.exemptUnrecordedDependency(x.agent, x.member, x.before)
 	if w.resting && !marksAfterLoss && !leftover {
-		return fmt.Errorf("a restart at rest wrote %s in %s", x.object().ref(), x.member.name)
+		return fmt.Errorf("a restart at rest wrote %s in %s, whose record went from %s to %s", x.object().ref(),
+			x.member.name, x.before.annotation(v1alpha1.AnnotationRecord), x.after.annotation(v1alpha1.AnnotationRecord))
 	}
 	return nil
 }

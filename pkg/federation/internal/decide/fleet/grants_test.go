@@ -391,10 +391,32 @@ var grantStories = map[string]func(*story){
 	},
 }
 
+func TestAWayBackWithTheSameObjectsDoesNotReopenATrialForEver(t *testing.T) {
+	captured := rendererOf(revision.Content{DaemonSet: baseJSON("agent:2"), Adopted: true})
+	s := newScene(with(granted(settledOn(rev2).WithPrevious(grantOf(captured.Revision.Name)))))
+	s.facts.history = s.facts.history.with(captured)
+	equal(t, "the captured digest", s.facts.digest(grantOf(captured.Revision.Name)), digestOf(rev2))
+	updateTrial(s.facts, s.state.rollout, s.cluster)
+	equal(t, "on trial", s.cluster.state.grants.OnTrial(), false)
+}
+
 func TestWhatTheMembersAreGranted(t *testing.T) {
 	for name, tell := range grantStories {
 		t.Run(name, func(t *testing.T) { tell(newStory(t, canaryFirst)) })
 	}
+}
+
+func TestWithoutARolloutThePolicyOfTheSpecAppliesAtOnce(t *testing.T) {
+	s := storyOf(t, newController(canaryFirst, "a", "b", "c"))
+	s.apply(rendererOf(revision.Content{DaemonSet: baseJSON("agent:1"), Policy: &revision.Policy{}}))
+	s.run()
+	// A cluster that crashes keeps the next revision from completing.
+	s.crash("1", "c")
+	s.respecify(fmt.Sprintf("ignoreFields: [%q]", agentImage))
+	s.apply(agentOf("1"))
+	s.play()
+	a := s.cluster("a").Assigned
+	equal(t, "ignored", cmp.Or(a.Grant.Goal, a.Grant.Held).PolicyOr(a.Inputs.Policy).IgnoreFields, []string{agentImage})
 }
 
 func TestAnEditOfThePolicyFollowsTheWaves(t *testing.T) {

@@ -182,7 +182,9 @@ func (j *judgement) budgetHolders() []nodestate.NodePods {
 		if j.maxSurge(j.eligible) > 0 && !hasBoth {
 			continue
 		}
-		if pair.Down() && (!pair.Node.Ready || (pair.Current != nil && pair.Current.Fault != 0)) {
+		// On a node that has just joined, a failing pod either recovers or soon counts against the template.
+		failsForGood := pair.Current != nil && pair.Current.Fault != 0 && pair.Node.Leaving
+		if pair.Down() && (!pair.Node.Ready || failsForGood) {
 			pairs = append(pairs, pair)
 		}
 	}

@@ -91,6 +91,9 @@ func TestJudge(t *testing.T) {
 
 		"dead nodes use up the budget":        {cluster(trial("n0"), all(old, terminating, dead(longAgo)), old), "Blocked/BlockedByDeadNodes: 1 excused node uses up the update's budget of 1 (n0)"},
 		"and that of podOrder":                {cluster(ordered, all(old, dead(longAgo)), old), "Blocked/BlockedByDeadNodes"},
+		"nor does a crash on a node that has just joined, which will count against the template": {
+			cluster(trial(), all(joined, crashing), old), "Progressing/",
+		},
 		"a dead node without a pod uses none": {cluster(trial("n0"), all(podless, dead(longAgo)), old), "Progressing/"},
 		"a larger budget is not used up": {edited(cluster(trial("n0"), all(old, dead(longAgo)), old), func(s *snapshot) {
 			s.ds.Spec.UpdateStrategy.RollingUpdate = &appsv1.RollingUpdateDaemonSet{MaxUnavailable: new(intstr.FromInt32(2))}

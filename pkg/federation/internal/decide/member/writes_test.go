@@ -149,6 +149,9 @@ func TestWhatAPlanTellsOfWhatIsInstalled(t *testing.T) {
 		state, _, err := DecideWrites(s.read(), s.delivery(bundleOf(rev2), plan.Advance))
 		equal(t, name, must(state, err).Installed, tc.want)
 	}
+	s := newScene(without(agentRef), having(configMap("config", "x")))
+	state, _, err := DecideWrites(s.read(), s.delivery(bundleOf(rev2), plan.Prepare))
+	equal(t, "a puller may be all that a cluster gets", must(state, err).Installed, partial)
 	equal(t, "a create may succeed unheard", State{}.Sending(plan.Step{Op: plan.Create}).Installed, partial)
 	equal(t, "a delete makes nothing", State{}.Sending(plan.Step{Op: plan.Delete}).Installed, nothing)
 }

@@ -3,6 +3,7 @@ package plan
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	kjson "k8s.io/apimachinery/pkg/util/json"
@@ -48,7 +49,10 @@ func (p *builder) share(d render.Dependency, live *kube.Object, record drift.Rec
 	if want == nil {
 		claim.Subjects = previous.Subjects
 	}
-	if want == nil && d.Copy && d.Ref.Is(kube.Secrets) && len(ownersOf(s.claims)) == 1 && !d.Staged {
+	contested := slices.ContainsFunc(ownersOf(s.claims), func(name string) bool {
+		return name != p.Owner.Name && !strings.HasPrefix(s.claims[name].Want, previous.Want)
+	})
+	if want == nil && d.Copy && d.Ref.Is(kube.Secrets) && !contested && !d.Staged {
 		// Nobody waits for the claim, so renaming a Secret on the host writes nothing in a wave that is not due.
 		claim = previous
 	}

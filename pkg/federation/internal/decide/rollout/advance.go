@@ -54,7 +54,7 @@ func (d *decider) run(w *wave, tried *trials, proved bool) (v1alpha1.RolloutPhas
 	case len(t.waiting)+t.skipped > 0 && !approved:
 		return v1alpha1.PhaseAwaitingApproval,
 			fmt.Sprintf("wave %s needs approval: run `daemonfleet rollout approve`", name)
-	case standIn != "" && t.inFlight == 0:
+	case standIn != "" && t.inFlight == 0 && d.standInsHavePassed():
 		return v1alpha1.PhaseSoaking, fmt.Sprintf("wave %s: %s; it soaks for %s", name, standIn, w.standInSoak)
 	case standIn != "":
 		return v1alpha1.PhaseProgressing, fmt.Sprintf("wave %s: %s", name, standIn)

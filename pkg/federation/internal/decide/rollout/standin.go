@@ -197,3 +197,13 @@ func (d *decider) standInOf(w *wave) string {
 	}
 	return ""
 }
+
+// standInsHavePassed reports whether the stand-ins have only their soak left.
+func (d *decider) standInsHavePassed() bool {
+	for name := range d.out.StandIns {
+		if d.state.Clusters[name].Step != v1alpha1.StepPassed {
+			return false
+		}
+	}
+	return true
+}

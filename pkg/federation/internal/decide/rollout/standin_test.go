@@ -178,6 +178,21 @@ func TestAClusterStaysInTheWaveInWhichItStarted(t *testing.T) {
 			s.after(0).in.Clusters[0].Wave = 1
 			s.shows(0, Broken).is(halted, Finish, Stay, Stay, Stay).says("in wave canary")
 		},
+		"a stand-in stays first when an edit puts others in an earlier wave": func(s *scene) {
+			s.edits("").after(0).standIns("p1")
+			s.in.Clusters[2].Wave = 0
+			s.after(0).is(progressing, Advance, Advance, Stay, Stay).standIns("p1").says("cluster p1 goes first")
+			s.shows(1, Healthy).after(soak).is(progressing, Advance, Advance, Advance, Stay)
+		},
+		"one that proves nothing starts again when its labels ask for something else": func(s *scene) {
+			s.after(0).shows(0, Inconclusive).is(noEvidence, Advance, Stay, Stay, Stay)
+			s.edits("image=3").in.Clusters[0].Current = true
+			s.after(0).is(progressing, Stay, Stay, Stay, Stay)
+			s.edits("image=3").shows(0, Working).is(progressing, Advance, Stay, Stay, Stay)
+			if got := s.last.State.Clusters["canary"].Wanted; got != "image=3" {
+				s.Fatalf("the canary has started for %q", got)
+			}
+		},
 		"one that has not started follows its labels": func(s *scene) {
 			s.after(0).in.Clusters[3].Wave = 0
 			s.after(0).is(progressing, Advance, Stay, Stay, Advance)
