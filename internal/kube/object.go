@@ -69,6 +69,17 @@ func As[T any](o *Object) (*T, error) {
 	return typed, nil
 }
 
+// SharedField decodes a top-level field other than metadata and status. Objects in which
+// it is equal byte for byte get the same value, which must not be changed.
+func SharedField[T any](o *Object, name string, known *memo.Memo[T]) (value T, err error) {
+	for _, field := range o.shared {
+		if field.name == name && !field.inMetadata {
+			value, err = known.Get(field.json.Value(), unmarshal[T])
+		}
+	}
+	return value, o.undecodable(err)
+}
+
 // Fields returns a copy of the object that the caller may change. Integers are int64.
 func (o *Object) Fields() (map[string]any, error) {
 	fields, err := DecodeFields(o.JSON())

@@ -130,16 +130,12 @@ func Read(o *kube.Object) Marks {
 	m.Owners = Owners(o, m.Fleet)
 	// 62 bits leave room to count on from any value that a member holds.
 	m.Sequence, _ = strconv.ParseInt(o.Annotations[v1alpha1.AnnotationSequence], 10, 62)
-	if raw := o.Annotations[v1alpha1.AnnotationRecord]; o.Kind == kube.DaemonSets.Kind {
-		m.Record, _ = copyRecords.Get(raw, decodeRecord)
-	} else {
-		m.Record, _ = decodeRecord(raw)
-	}
+	m.Record, _ = records.Get(o.Annotations[v1alpha1.AnnotationRecord], decodeRecord)
 	return m
 }
 
-// copyRecords are shared between members, so their maps and slices are replaced and never changed.
-var copyRecords memo.Memo[Record]
+// records are shared between members, so their maps and slices are replaced and never changed.
+var records memo.Memo[Record]
 
 func decodeRecord(raw string) (record Record, err error) {
 	if err := json.Unmarshal([]byte(raw), &record); err != nil {

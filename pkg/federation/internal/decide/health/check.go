@@ -70,7 +70,7 @@ func FromStatus(previous State, object *kube.Object, policy Policy, now time.Tim
 	if !policy.OnTrial {
 		previous.restartsBefore = nil
 	}
-	ds, whole, err := decodeStatus(object)
+	ds, err := decode(object)
 	if err != nil {
 		return Check{State: previous}.Retrying(err)
 	}
@@ -80,12 +80,6 @@ func FromStatus(previous State, object *kube.Object, policy Policy, now time.Tim
 	c.State.settled, c.State.settledAt = totals{}, ds.Generation
 	if c.Verdict.Outcome == Passed {
 		c.State.settled = totalsOf(ds.Status)
-	}
-	if !whole && (c.NeedsPods || c.NeedsNodes) {
-		c.DaemonSet, err = kube.As[appsv1.DaemonSet](object)
-		if err != nil {
-			return Check{State: previous}.Retrying(err)
-		}
 	}
 	return c
 }

@@ -7,6 +7,7 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
+	"daemonfleet.io/daemonfleet/internal/memo"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 )
 
@@ -27,14 +28,18 @@ func totalsOf(s appsv1.DaemonSetStatus) totals {
 	}
 }
 
-// decodeStatus leaves out the spec if the status alone may give the verdict, as it does for most events.
-func decodeStatus(object *kube.Object) (ds *appsv1.DaemonSet, whole bool, err error) {
-	ds = &appsv1.DaemonSet{ObjectMeta: object.ObjectMeta}
-	if kjson.Unmarshal(object.Field("status"), &ds.Status) == nil && (!observed(ds) || complete(ds.Status)) {
-		return ds, false, nil
+// specs saves decoding the same spec at each event, and for each member.
+var specs memo.Memo[appsv1.DaemonSetSpec]
+
+func decode(object *kube.Object) (ds *appsv1.DaemonSet, err error) {
+	ds = &appsv1.DaemonSet{TypeMeta: object.TypeMeta, ObjectMeta: object.ObjectMeta}
+	if status := object.Field("status"); status != nil {
+		if err := kjson.Unmarshal(status, &ds.Status); err != nil {
+			return nil, fmt.Errorf("decoding the status of DaemonSet %s: %w", object.Name, err)
+		}
 	}
-	ds, err = kube.As[appsv1.DaemonSet](object)
-	return ds, true, err
+	ds.Spec, err = kube.SharedField(object, "spec", &specs)
+	return ds, err
 }
 
 // observed reports whether the status is about the present spec.
