@@ -219,3 +219,25 @@ func TestRemovalByUninstallSparesAUsersOwnBase(t *testing.T) {
 	e.Contains(e.CLI("uninstall", "--crds-only").OK(), fmt.Sprintf("daemonset/%s deleted", generated.Name))
 	e.Must(errors.Join(e.Host.HasImage("agent", agentV1), e.Host.Absent(grants)))
 }
+
+func TestRemovalThatIsCalledOffMakesAgainWhatAStalledWatchStillShows(t *testing.T) {
+	e := harness.Start(t, harness.Options{Members: 2, Nodes: 1})
+	m, config := e.Members[0], settingsOf(e, "info")
+	e.Host.Apply(config)
+	e.Propagate(agentWithSettings(e, "agent", agentV1))
+	e.EditPropagation("agent", func(p *v1alpha1.Propagation) { p.Spec.Rollout = &v1alpha1.Rollout{} })
+	e.WaitReady("agent")
+	isConfigWatch := func(r fleet.Request) bool { return r.Verb == "watch" && r.Resource == "configmaps" }
+	stalled := m.Proxy.Inject(fleet.Fault{Match: isConfigWatch, Delay: time.Hour})
+	m.Proxy.Cut()
+	e.Eventually("the watch has stalled", func() error { return harness.Expect(stalled.Hits() > 0, "it has not") })
+
+	e.EditPropagation("agent", func(p *v1alpha1.Propagation) { p.Spec.Placement.Exclude = []string{m.Name} })
+	e.Eventually("the ConfigMap is gone", func() error { return m.Absent(config) })
+	// The sync then ends between reading the ConfigMap and creating it.
+	isNodeList := func(r fleet.Request) bool { return r.Verb == "list" && r.Resource == "nodes" }
+	m.Proxy.Inject(fleet.Fault{Match: isNodeList, Times: 1, Status: http.StatusInternalServerError})
+	e.EditPropagation("agent", func(p *v1alpha1.Propagation) { p.Spec.Placement.Exclude = nil })
+	m.WaitImage("agent", agentV1)
+	e.Must(m.Get(config))
+}

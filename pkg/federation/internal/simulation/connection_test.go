@@ -150,9 +150,10 @@ func (c *connection) Get(_ context.Context, ref dependency.Ref, live bool) (*kub
 			return nil, err
 		}
 		o = c.member.server.objects[ref]
-		delete(c.written, ref)
 		if o.ours() {
 			c.written[ref] = must(strconv.Atoi(o.Metadata.ResourceVersion))
+		} else if c.written[ref] > 0 {
+			c.written[ref] = math.MaxInt
 		}
 	}
 	return c.process.world.read(o), nil

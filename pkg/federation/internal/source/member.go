@@ -99,13 +99,13 @@ func (m *Member) Wrote(ref dependency.Ref, reply *kube.Object) { m.remember(ref,
 func (m *Member) remember(ref dependency.Ref, object *kube.Object, wrote bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	// A read that finds the object gone ends no doubt, since the watch may show it yet.
+	_, doubted := m.written[ref]
 	switch {
 	case drift.Owners(object, m.fleet) != nil:
 		m.written[ref] = object.ResourceVersion
-	case wrote:
+	case wrote || doubted:
 		m.written[ref] = ""
-	default:
-		delete(m.written, ref)
 	}
 }
 
