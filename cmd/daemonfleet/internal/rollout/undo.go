@@ -98,7 +98,8 @@ func namedTarget(status *v1alpha1.PropagationStatus, history []federation.Revisi
 	case history[i].Adopted:
 		return "", fmt.Errorf("%s is what one cluster ran before it was adopted, and cannot go to the others", named)
 	case slices.Contains(status.Rollout.UnprovenRevisions, history[i].Name):
-		return "", fmt.Errorf("revision %s did not complete its rollout, and an undo would send it everywhere at once; "+
+		return "", fmt.Errorf("revision %s did not complete its rollout, "+
+			"and an undo would send it everywhere at once; "+
 			"to try it again through the waves, put it in the base", history[i].Name)
 	}
 	return history[i].Name, nil

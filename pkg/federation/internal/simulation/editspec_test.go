@@ -92,7 +92,8 @@ func imageByTag() v1alpha1.Override {
 func editOverrides(w *world, a *agent, _ *member) bool {
 	image := w.newImage(pick(w.clock, works, works, works, crashes))
 	pin := v1alpha1.Override{
-		ClusterSelector: selector("env", pick(w.clock, "canary", "canary", "prod")), Patch: containerPatch("image", image),
+		ClusterSelector: selector("env", pick(w.clock, "canary", "canary", "prod")),
+		Patch:           containerPatch("image", image),
 	}
 	zone := v1alpha1.Override{Patch: containerPatch("workingDir", zoneVariable)}
 	return w.editSpec(a, func(spec *v1alpha1.PropagationSpec) {

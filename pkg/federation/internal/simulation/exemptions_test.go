@@ -41,7 +41,8 @@ func (w *world) exemptUnrecordedDependency(a *agent, m *member, o *object) bool 
 	s := a.sites[m]
 	// Either may come in the middle of a removal.
 	statusLost := !a.ledger.restored.IsZero()
-	unregistered := states(w.timeline[1+len(w.members):]).ever(func(h *hostState) bool { return h.clusters[m.name] == nil })
+	sinceFirstRegistrations := states(w.timeline[len(w.members):])
+	unregistered := sinceFirstRegistrations.ever(func(h *hostState) bool { return h.clusters[m.name] == nil })
 	// The revision that named the object may be superseded by now.
 	takenOver := a.copyIn(m) != nil && !a.copyIn(m).ours()
 	// Without a rollout, nothing records a first write beforehand, and the controller may have stopped after it.

@@ -57,7 +57,8 @@ func (w *world) collectDependents(a *agent, uid types.UID, finalizer string) {
 		return
 	}
 	for _, o := range w.host.list(kube.ControllerRevisions) {
-		if finalizer == metav1.FinalizerOrphanDependents && len(o.Metadata.Owners) > 0 && o.Metadata.Owners[0].UID == uid {
+		owned := len(o.Metadata.Owners) > 0 && o.Metadata.Owners[0].UID == uid
+		if owned && finalizer == metav1.FinalizerOrphanDependents {
 			orphaned := o.next()
 			orphaned.Metadata.Owners = nil
 			w.host.put(orphaned)

@@ -119,7 +119,9 @@ func (d *daemonSet) startSoon(p *pod) {
 				d.onKubelet(p, 2*time.Second, func() { d.updatePod(p, crash) })
 			}
 			if does == killsNode {
-				d.onKubelet(p, nodeMonitorGrace, func() { d.member.setNodeReady(d.member.nodeIndex(p.seen.Node), false) })
+				d.onKubelet(p, nodeMonitorGrace, func() {
+					d.member.setNodeReady(d.member.nodeIndex(p.seen.Node), false)
+				})
 			}
 		}
 	})

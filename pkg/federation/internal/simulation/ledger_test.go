@@ -91,7 +91,8 @@ func (l ledger) approveRemoval(cluster string) {
 func (w *world) followStatus(a *agent, next *v1alpha1.Propagation) {
 	before := w.propagation(a)
 	reopened := phaseOf(before) == v1alpha1.PhaseComplete && phaseOf(next) != v1alpha1.PhaseComplete && !stopped(next)
-	if t := a.ledger.trial(); t.revision != next.Status.Revision || (rolledBack(before) && !rolledBack(next)) || reopened {
+	retried := rolledBack(before) && !rolledBack(next)
+	if t := a.ledger.trial(); t.revision != next.Status.Revision || retried || reopened {
 		t.ended = w.clock.now
 		a.ledger.trials = append(a.ledger.trials, newTrial(next.Status.Revision, w.hostTrouble.horizon(w.clock.now)))
 	}

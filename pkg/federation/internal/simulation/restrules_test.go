@@ -41,8 +41,9 @@ func driftRepaired(w *world, a *agent, p *v1alpha1.Propagation) error {
 			return fmt.Errorf("the copy in %s was deleted, and is not made again", m.name)
 		}
 		config := m.server.objects[a.copiedRef(kube.ConfigMaps, w.specOf(o).configMap())]
+		drifted := w.specOf(o).image() == driftedImage && !states(w.timeline).everHad(a, ignoresImage)
 		switch {
-		case !o.managed(), w.specOf(o).image() == driftedImage && !states(w.timeline).everHad(a, ignoresImage) && !w.exemptCapturedDrift(a):
+		case !o.managed(), drifted && !w.exemptCapturedDrift(a):
 			return fmt.Errorf("%s in %s is not repaired", w.describe(o), m.name)
 		case config == nil:
 			return fmt.Errorf("the ConfigMap in %s was deleted, and is not made again", m.name)

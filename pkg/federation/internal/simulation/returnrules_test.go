@@ -39,7 +39,8 @@ func (w *world) holdsFailed(a *agent, m *member, p *v1alpha1.Propagation) bool {
 	}
 	// A cluster that has never run anything else has no way back.
 	hasWayBack := goodOf(p) != "" || (a.revisions[s.previous] != nil && a.revisions[s.previous].adopted)
-	return stayed && hasWayBack && !t.began.Before(a.ledger.restored) && goodOf(p) != s.revision && !states(w.timeline).everLabelled(m, same)
+	differs := goodOf(p) != s.revision && !states(w.timeline).everLabelled(m, same)
+	return stayed && hasWayBack && differs && !t.began.Before(a.ledger.restored)
 }
 
 // rolledBackIsTrue lets status say RolledBack only when no cluster has the failed revision any more.
@@ -85,9 +86,11 @@ func (w *world) caughtUpOrBack(a *agent, m *member, p *v1alpha1.Propagation) err
 	rollsBack := func(p *v1alpha1.Propagation) bool {
 		return hasRollout(p) && p.Spec.Rollout.OnFailure == v1alpha1.FailureRollback
 	}
-	caughtUp := phaseOf(p) == v1alpha1.PhaseComplete && slices.Contains(t.takers[image], m) && !t.lateStarters.Has(m.name)
-	if !caughtUp || !w.since(t.began).alwaysHad(a, rollsBack) || s.failing || m.hasDeadNode() ||
-		t.began.Before(a.ledger.restored) || !w.since(s.wroteAt).always(func(h *hostState) bool { return h.wanted(a, m) }) {
+	caughtUp := phaseOf(p) == v1alpha1.PhaseComplete && slices.Contains(t.takers[image], m) &&
+		!t.lateStarters.Has(m.name)
+	stayed := w.since(s.wroteAt).always(func(h *hostState) bool { return h.wanted(a, m) })
+	if !caughtUp || !stayed || !w.since(t.began).alwaysHad(a, rollsBack) || s.failing || m.hasDeadNode() ||
+		t.began.Before(a.ledger.restored) {
 		return nil
 	}
 	// Without a soak, an image that works at first passes.
@@ -120,7 +123,8 @@ func readyHasRun(w *world, a *agent, next *v1alpha1.Propagation) error {
 		}
 		hasRun := func(labels map[string]string) bool {
 			for revision := range s.given {
-				if (!s.ran[revision].IsZero() || s.doubtful.Has(revision)) && a.alike(revision, next.Status.Revision, labels) {
+				ran := !s.ran[revision].IsZero() || s.doubtful.Has(revision)
+				if ran && a.alike(revision, next.Status.Revision, labels) {
 					return true
 				}
 			}

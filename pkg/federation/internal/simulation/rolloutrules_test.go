@@ -24,11 +24,12 @@ func (w *world) keepsOrReturns(x write, revision string) bool {
 		return true
 	case a.revisions[revision] != nil && a.revisions[revision].adopted:
 		// Adoption first marks the DaemonSet with what it ran.
-		return !a.copyIn(x.member).ours() || w.owesReturn(x) || !a.ledger.restored.IsZero() || !a.ledger.revisionsLost.IsZero()
+		return !a.copyIn(x.member).ours() || w.owesReturn(x) || w.exemptCapturedDrift(a)
 	case a.copyIn(x.member) == nil && (s.given.Has(revision) || recent.everHad(a, isGood)):
 		return true
 	}
-	ranBefore := s.given.Has(revision) || s.everEquivalent.Has(revision) || w.since(s.wroteAt.Add(-notice)).everHad(a, isGood)
+	ranBefore := s.given.Has(revision) || s.everEquivalent.Has(revision) ||
+		w.since(s.wroteAt.Add(-notice)).everHad(a, isGood)
 	return ranBefore && w.owesReturn(x) && (revision != a.ledger.trial().revision || s.withdrawn != "")
 }
 

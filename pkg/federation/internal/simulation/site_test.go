@@ -49,7 +49,8 @@ func newSite() *site {
 		given: sets.New[string](), configs: sets.New[string](),
 		equivalent: sets.New[string](), everEquivalent: sets.New[string](), doubtful: sets.New[string](),
 		ran: map[string]time.Time{}, lastRan: map[string]time.Time{},
-		values: map[valueKind]value{}, had: sets.New[value](), valueRan: map[value]time.Time{}, pools: sets.New[string](),
+		values: map[valueKind]value{}, had: sets.New[value](), valueRan: map[value]time.Time{},
+		pools: sets.New[string](),
 	}
 }
 

@@ -174,7 +174,8 @@ func (w *world) canaryBefore(x write, v value) error {
 		wants := w.hostSource(a).render(w.present().clusters[m.name].labels).image
 		if wants == v.text && a.copyIn(m).ours() && !a.sites[m].had.Has(v) && w.undisturbed(a, m) &&
 			!a.ledger.trial().skipped.Has(m.name) && !a.ledger.trial().failed.Has(m.name) {
-			return fmt.Errorf("%s got the image %s before %s, which is in the first wave", x.member.name, v.text, m.name)
+			return fmt.Errorf("%s got the image %s before %s, which is in the first wave",
+				x.member.name, v.text, m.name)
 		}
 	}
 	return nil
@@ -194,7 +195,8 @@ func nodesKept(w *world, x write) error {
 	}
 	approved := slices.ContainsFunc(a.ledger.trials, func(t *trial) bool { return t.mayLose.Has(m.name) })
 	// Nodes are counted before a cluster starts, and only now and then while it waits.
-	if lost == 0 || approved || w.owesReturn(x) || m.nodesChanged.After(t.began) || m.tampered[a.copyRef].After(t.began) {
+	miscounted := m.nodesChanged.After(t.began) || m.tampered[a.copyRef].After(t.began)
+	if lost == 0 || approved || miscounted || w.owesReturn(x) {
 		return nil
 	}
 	allowed := w.since(t.began).everHad(a, func(p *v1alpha1.Propagation) bool {
@@ -205,7 +207,8 @@ func nodesKept(w *world, x write) error {
 		if hasRollout(p) && p.Spec.Rollout.MaxCoverageLoss != nil {
 			limit = p.Spec.Rollout.MaxCoverageLoss
 		}
-		return lost <= scaled(limit, nodes, false) && (lost < nodes || scaled(p.Spec.MaxRemovals, len(w.members), false) > 0)
+		mayLoseAll := scaled(p.Spec.MaxRemovals, len(w.members), false) > 0
+		return lost <= scaled(limit, nodes, false) && (lost < nodes || mayLoseAll)
 	})
 	if !allowed {
 		return fmt.Errorf("%d of %d nodes in %s lost their pod without an approval", lost, nodes, m.name)

@@ -25,8 +25,9 @@ func foreignUntouched(w *world, x write) error {
 	adopts := func(p *v1alpha1.Propagation) bool { return p.Spec.ConflictPolicy == v1alpha1.ConflictAdopt }
 	adoptable := x.before.annotation(v1alpha1.AnnotationFleet) == "" && x.before.Kind != kube.Secrets.Kind
 	// Under a rollout the policy is part of the revision that a cluster has been granted.
-	allowed := w.recent().everHad(x.agent, adopts) || (x.agent.revisions[x.site.revision].adopts() ||
-		w.recent().everHad(x.agent, func(p *v1alpha1.Propagation) bool { return x.agent.revisions[p.Status.Revision].adopts() }))
+	newestAdopts := func(p *v1alpha1.Propagation) bool { return x.agent.revisions[p.Status.Revision].adopts() }
+	allowed := w.recent().everHad(x.agent, adopts) || w.recent().everHad(x.agent, newestAdopts) ||
+		x.agent.revisions[x.site.revision].adopts()
 	if !adoptable || !x.after.ours() || !allowed {
 		return fmt.Errorf("%s in %s is not ours", w.describe(x.before), x.member.name)
 	}
@@ -59,8 +60,9 @@ func nothingWrittenAtRest(w *world, x write) error {
 	leftover := x.before != nil && !w.present().wanted(x.agent, x.member) &&
 		w.exemptUnrecordedDependency(x.agent, x.member, x.before)
 	if w.resting && !marksAfterLoss && !leftover {
-		return fmt.Errorf("a restart at rest wrote %s in %s, whose record went from %s to %s", x.object().ref(),
-			x.member.name, x.before.annotation(v1alpha1.AnnotationRecord), x.after.annotation(v1alpha1.AnnotationRecord))
+		return fmt.Errorf("a restart at rest wrote %s in %s, whose record went from %s to %s",
+			x.object().ref(), x.member.name,
+			x.before.annotation(v1alpha1.AnnotationRecord), x.after.annotation(v1alpha1.AnnotationRecord))
 	}
 	return nil
 }

@@ -16,8 +16,9 @@ import (
 var (
 	suspended            = cause.New(v1alpha1.ReasonSuspended, "the Propagation is suspended, so nothing is written")
 	returnedAfterFailure = cause.New(v1alpha1.ReasonRolledBack, "the cluster is back on what it ran before")
-	noWayBack            = cause.New(v1alpha1.ReasonNoWayBack, "the host has no earlier revision for this cluster to return to")
-	noAnswerYet          = cause.New(v1alpha1.ReasonProgressing, "waiting for the cluster's first answer")
+	noWayBack            = cause.New(v1alpha1.ReasonNoWayBack,
+		"the host has no earlier revision for this cluster to return to")
+	noAnswerYet = cause.New(v1alpha1.ReasonProgressing, "waiting for the cluster's first answer")
 )
 
 // entry describes one cluster in status.

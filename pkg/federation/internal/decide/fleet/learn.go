@@ -114,7 +114,8 @@ func found(p *facts, state rollout.State, c *cluster, held grant.Grant) {
 func explain(p *facts, state rollout.State, c *cluster) grant.Grant {
 	seen, revisions := c.snapshot.Observed, p.history.Revisions
 	candidates := []grant.Grant{
-		c.state.grants.Previous(), c.grantOf(seen.Marked), c.grantOf(state.LastGoodRevision), c.grantOf(p.source.newest),
+		c.state.grants.Previous(), c.grantOf(seen.Marked),
+		c.grantOf(state.LastGoodRevision), c.grantOf(p.source.newest),
 	}
 	for _, name := range slices.Sorted(maps.Keys(revisions)) {
 		// What was read from one member is not for another.

@@ -51,7 +51,8 @@ func TestLearnGrants(t *testing.T) {
 			with(seen(func(o *assignment.Observation) { o.Copy = assignment.Absent })), outcome{record: trial},
 		},
 		"one that has been taken over is not": {
-			with(holding(partial), onFirst, seen(func(o *assignment.Observation) { o.Copy = assignment.Foreign })), outcome{},
+			with(holding(partial), onFirst, seen(func(o *assignment.Observation) { o.Copy = assignment.Foreign })),
+			outcome{},
 		},
 		"an advance arrives with its digest": {
 			with(granted(settledOn(rev1).Advance(grantOf(rev2)))), outcome{record: trial},
@@ -80,7 +81,8 @@ func TestLearnGrants(t *testing.T) {
 			with(onFirst, hasAdopted, runsAdopted), outcome{unexplained: true},
 		},
 		"what was captured from this one does": {
-			with(onFirst, hasAdopted, runsAdopted, seen(func(o *assignment.Observation) { o.Captured = adopted.Revision.Name })),
+			with(onFirst, hasAdopted, runsAdopted,
+				seen(func(o *assignment.Observation) { o.Captured = adopted.Revision.Name })),
 			outcome{record: record{held: adopted.Revision.Name}},
 		},
 		"what adoption replaced is the way back": {
@@ -91,7 +93,9 @@ func TestLearnGrants(t *testing.T) {
 		"a copy from a later controller starts the rollout again, and is the way back": {
 			with(onFirst, later), outcome{record: record{held: rev2}, restarted: true},
 		},
-		"it does not lift a halt": {with(onFirst, later, phase(v1alpha1.PhaseHalted)), outcome{record: record{held: rev2}}},
+		"it does not lift a halt": {
+			with(onFirst, later, phase(v1alpha1.PhaseHalted)), outcome{record: record{held: rev2}},
+		},
 		"a member cannot start it again and again": {
 			with(onFirst, later, func(s *scene) { s.cluster.state.checked = true }),
 			outcome{record: record{held: rev2, onTrial: true}},
@@ -117,7 +121,9 @@ func (s *story) capture() {
 	for _, c := range s.in.Clusters {
 		if c.Assigned != nil && c.Assigned.Directive.Capture {
 			runs := s.member(c.Metadata.Name).runs
-			content := revision.Content{DaemonSet: baseJSON("agent:" + tagOf(runs)), Adopted: true, Replaces: runs.Digest}
+			content := revision.Content{
+				DaemonSet: baseJSON("agent:" + tagOf(runs)), Adopted: true, Replaces: runs.Digest,
+			}
 			captured := must(revision.New(content))
 			s.state.History, c.Observed.Captured = must(s.state.History.Stored(captured, 0)), captured.Name
 		}

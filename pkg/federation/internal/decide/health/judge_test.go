@@ -89,8 +89,11 @@ func TestJudge(t *testing.T) {
 		"a first install can lose a node":          {cluster(firstInstall, healthy, dead(recently)), "Failed/NodesLost"},
 		"a first CNI can crash on NotReady nodes":  {cluster(firstInstall, all(notReady(longAgo), crashing)), "Failed/CrashLooping"},
 
-		"dead nodes use up the budget":        {cluster(trial("n0"), all(old, terminating, dead(longAgo)), old), "Blocked/BlockedByDeadNodes: 1 excused node uses up the update's budget of 1 (n0)"},
-		"and that of podOrder":                {cluster(ordered, all(old, dead(longAgo)), old), "Blocked/BlockedByDeadNodes"},
+		"dead nodes use up the budget": {
+			cluster(trial("n0"), all(old, terminating, dead(longAgo)), old),
+			"Blocked/BlockedByDeadNodes: 1 excused node uses up the update's budget of 1 (n0)",
+		},
+		"and that of podOrder": {cluster(ordered, all(old, dead(longAgo)), old), "Blocked/BlockedByDeadNodes"},
 		"nor does a crash on a node that has just joined, which will count against the template": {
 			cluster(trial(), all(joined, crashing), old), "Progressing/",
 		},

@@ -179,10 +179,12 @@ func whyStandIn(cluster string, missing []change.Edit, catchingUp bool) cause.Ca
 			"cluster %s goes first as a stand-in, since no earlier wave has tried this change", cluster)
 	case missing[0].Place == overridesPlace:
 		return cause.New(v1alpha1.ReasonStandIn,
-			"cluster %s goes first as a stand-in, since the earlier waves tried this change with other overrides", cluster)
+			"cluster %s goes first as a stand-in, since the earlier waves tried this change with other overrides",
+			cluster)
 	}
 	return cause.New(v1alpha1.ReasonStandIn,
-		"cluster %s goes first as a stand-in, since no earlier wave has tried its change to %s", cluster, missing[0].Place)
+		"cluster %s goes first as a stand-in, since no earlier wave has tried its change to %s",
+		cluster, missing[0].Place)
 }
 
 // standInOf says why a wave's first stand-in is one, or else that for which it waits. It is "" if there is none.

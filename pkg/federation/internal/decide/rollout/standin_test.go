@@ -58,7 +58,9 @@ func (s *scene) says(part string) *scene {
 }
 
 func TestSomeoneGoesFirst(t *testing.T) {
-	untriedByCanary := func(s *scene) *scene { return s.edits("").after(0).is(progressing, Advance, Advance, Stay, Stay) }
+	untriedByCanary := func(s *scene) *scene {
+		return s.edits("").after(0).is(progressing, Advance, Advance, Stay, Stay)
+	}
 	for name, play := range map[string]func(*scene){
 		"what the canary has tried needs no stand-in": func(s *scene) {
 			s.passCanary().is(progressing, Advance, Advance, Advance, Advance).standIns()
@@ -90,7 +92,8 @@ func TestSomeoneGoesFirst(t *testing.T) {
 			s.edits("image=pinned").passCanary().is(progressing, Advance, Advance, Stay, Stay).standIns("p1")
 		},
 		"a value that is each cluster's own has none": func(s *scene) {
-			s.edits("id=c", "id=1", "id=2", "id=3").passCanary().is(progressing, Advance, Advance, Advance, Advance).standIns()
+			s.edits("id=c", "id=1", "id=2", "id=3").passCanary()
+			s.is(progressing, Advance, Advance, Advance, Advance).standIns()
 		},
 		"unless its field is untried": func(s *scene) {
 			s.edits("image=2", "id=1", "id=2", "id=3").passCanary().is(progressing, Advance, Advance, Stay, Stay)

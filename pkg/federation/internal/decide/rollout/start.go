@@ -71,8 +71,10 @@ func (d *decider) startStandIns(w *wave, ready []Cluster, tried *trials) (wait b
 
 // begin starts a cluster.
 func (d *decider) begin(w *wave, c Cluster, tried *trials) {
-	part := Part{Step: v1alpha1.StepStarted, Wave: w.spec.Name, Wanted: c.Wanted, RefusalBefore: c.Refusal, since: d.in.Now}
-	part.Yielded = d.state.Clusters[c.Name].Yielded
+	part := Part{
+		Step: v1alpha1.StepStarted, Wave: w.spec.Name, Wanted: c.Wanted, RefusalBefore: c.Refusal,
+		Yielded: d.state.Clusters[c.Name].Yielded, since: d.in.Now,
+	}
 	if d.state.Phase == v1alpha1.PhaseComplete {
 		part.CatchUp, part.First = true, c.Empty
 	}

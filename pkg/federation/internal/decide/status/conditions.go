@@ -178,7 +178,8 @@ func coverageLossHeld(f Facts) finding {
 	return finding{cause.New(v1alpha1.ReasonCoverageLossHeld,
 		"the change is held, since %s would lose the pod (%s). To go on, take the change back, label the nodes, "+
 			"or run `daemonfleet rollout approve %s -n %s --removals`",
-		phrase.Count(f.CoverageLoss.LostNodes, "node"), List(counts), f.Propagation.Name, f.Propagation.Namespace), true}
+		phrase.Count(f.CoverageLoss.LostNodes, "node"), List(counts),
+		f.Propagation.Name, f.Propagation.Namespace), true}
 }
 
 func standingIn(f Facts) finding {

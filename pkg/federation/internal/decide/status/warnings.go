@@ -44,7 +44,8 @@ func warnings(s *v1alpha1.PropagationStatus) map[string]string {
 	}
 	if s.Rollout != nil && s.Summary != nil && s.Summary.Clusters > 0 {
 		if i := slices.IndexFunc(s.Rollout.Waves, func(w v1alpha1.WaveStatus) bool { return w.Clusters == 0 }); i >= 0 {
-			found[v1alpha1.EventEmptyWave] = fmt.Sprintf("Wave %s has no cluster, so one of the next wave stands in for it; check its clusterSelector",
+			found[v1alpha1.EventEmptyWave] = fmt.Sprintf(
+				"Wave %s has no cluster, so one of the next wave stands in for it; check its clusterSelector",
 				s.Rollout.Waves[i].Name)
 		}
 	}
