@@ -24,22 +24,12 @@ func PodVariants(ref dependency.Ref, base fieldpath.Tree, overrides []v1alpha1.O
 	if err != nil {
 		return nil, err
 	}
-	v := variants{
-		ref: ref, base: base, baseWeight: measure(base).weight(),
-		pods: []*corev1.PodSpec{pod}, combined: runtime.DeepCopyJSON(base),
-	}
-	for _, o := range compileOverrides(overrides) {
-		o.registry = ""
-		if !o.targets(ref) || (o.patch == nil && o.jsonPatch == nil) {
-			continue
+	v := variants{ref: ref, base: base, pods: []*corev1.PodSpec{pod}}
+	if len(overrides) > 0 {
+		if err := v.tryAll(overrides); err != nil {
+			return nil, err
 		}
-		alone := v.tryAlone(o)
-		if v.workAlone > maxWork {
-			return nil, cause.Cause{Reason: v1alpha1.ReasonInvalidOverride, Message: o.fail(errWork).Error()}
-		}
-		v.tryCombined(o, alone)
 	}
-	v.keep(v.combined)
 	// An empty pool has no object that refers to more, so this finds what the pods themselves name.
 	named, err := dependency.Discover(dependency.Pool{}, dependency.Query{Namespace: ref.Namespace, Pods: v.pods})
 	if len(named) > maxNamed {
@@ -61,6 +51,23 @@ type variants struct {
 	spent    budget
 	// removed is true once an override may have taken something out of combined.
 	removed bool
+}
+
+func (v *variants) tryAll(overrides []v1alpha1.Override) error {
+	v.baseWeight, v.combined = measure(v.base).weight(), runtime.DeepCopyJSON(v.base)
+	for _, o := range compileOverrides(overrides) {
+		o.registry = ""
+		if !o.targets(v.ref) || (o.patch == nil && o.jsonPatch == nil) {
+			continue
+		}
+		alone := v.tryAlone(o)
+		if v.workAlone > maxWork {
+			return cause.Cause{Reason: v1alpha1.ReasonInvalidOverride, Message: o.fail(errWork).Error()}
+		}
+		v.tryCombined(o, alone)
+	}
+	v.keep(v.combined)
+	return nil
 }
 
 // keep reports whether a DaemonSet is valid, and if so keeps its pod.
