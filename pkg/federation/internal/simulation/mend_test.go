@@ -26,14 +26,18 @@ func (w *world) mend() {
 	for _, a := range w.agents {
 		w.mendAgent(a)
 	}
-	for range maxMendRounds {
+	for round := range maxMendRounds {
 		w.settle()
 		if !slices.ContainsFunc(w.agents, w.unfinished) {
 			w.judgeRest()
 			return
 		}
 		for _, m := range w.members {
-			m.reviveNodes()
+			// A removal that was under way may have orphaned a copy since.
+			w.mendMember(m)
+		}
+		if round == maxMendRounds/2 {
+			w.alignDependencies()
 		}
 		for _, a := range w.agents {
 			approveLoss(w, a, nil)
@@ -45,6 +49,21 @@ func (w *world) mend() {
 	p := w.propagation(w.agents[slices.IndexFunc(w.agents, w.unfinished)])
 	w.violate("converges", fmt.Errorf("with nothing left in its way, %s says %+v",
 		p.Name, meta.FindStatusCondition(p.Status.Conditions, v1alpha1.ConditionReady)))
+}
+
+// alignDependencies ends the wait of two agents, each of which changes a shared object that the other drops.
+func (w *world) alignDependencies() {
+	first := w.agents[0].manifest()
+	for _, a := range w.agents[1:] {
+		p := w.propagation(a)
+		if p == nil || reasonOf(p.Status, w.members[0]) != v1alpha1.ReasonDependencyShared {
+			continue
+		}
+		if m := a.manifest(); m.whole != first.whole && m.configMap != first.configMap {
+			m.whole, m.configMap = first.whole, first.configMap
+			w.apply(a, m)
+		}
+	}
 }
 
 func (w *world) unfinished(a *agent) bool {

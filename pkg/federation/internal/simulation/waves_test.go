@@ -50,6 +50,8 @@ type wave struct {
 	members []*member
 	// changing are those to which the revision gives something else than the last good one does.
 	changing []*member
+	// leaving have started, and then left the placement. They give evidence while they have the revision.
+	leaving []*member
 }
 
 // waves ends with the wave of the remaining clusters.
@@ -62,18 +64,35 @@ func (w *world) waves(v view) []wave {
 	waves[len(specs)].spec.Name = v1alpha1.RemainingWave
 	for _, m := range w.members {
 		r := v.clusters[m.name]
-		if !places(v.propagation, m.name, r) {
+		placed := places(v.propagation, m.name, r)
+		if !placed && (r == nil || !v.agent.ledger.trial().advanced.Has(m.name)) {
 			continue
 		}
 		in := &waves[slices.IndexFunc(waves, func(candidate wave) bool {
 			return candidate.spec.ClusterSelector == nil || matches(candidate.spec.ClusterSelector, r.labels)
 		})]
+		if !placed {
+			in.leaving = append(in.leaving, m)
+			continue
+		}
 		in.members = append(in.members, m)
-		if !v.agent.alike(v.agent.ledger.trial().revision, v.good, r.labels) {
+		if w.changes(v, m) {
 			in.changing = append(in.changing, m)
 		}
 	}
 	return waves
+}
+
+func (w *world) changes(v view, m *member) bool {
+	a, labels := v.agent, v.clusters[m.name].labels
+	s, newest := a.sites[m], a.revisions[a.ledger.trial().revision]
+	alike := func(labels map[string]string) bool { return a.alike(a.ledger.trial().revision, v.good, labels) }
+	if alike(labels) {
+		return false
+	}
+	// It may run the good revision by earlier labels, having never caught up with its present ones.
+	hasIt := s.revision == v.good && newest != nil && newest.source.render(labels).image == s.image
+	return !hasIt || !states(w.timeline).everLabelled(m, alike)
 }
 
 // followWaves admits each cluster whose turn has come in some view. That is never taken back, since a
@@ -106,6 +125,9 @@ func (w *world) followWave(v view, current wave, open bool) {
 	var soak time.Duration
 	if current.spec.Soak != nil && !t.promoted {
 		soak = current.spec.Soak.Duration
+	}
+	if slices.ContainsFunc(current.leaving, func(m *member) bool { return w.evidence(v, m, soak) }) {
+		t.soaked.Insert(current.spec.Name)
 	}
 	for _, m := range current.members {
 		if open && approved {
