@@ -25,6 +25,13 @@ func (w *world) exemptCapturedDrift(a *agent) bool {
 	return !a.ledger.restored.IsZero() || !a.ledger.revisionsLost.IsZero()
 }
 
+// exemptPodInARace lets a podOrder delete a pod just after its DaemonSet was paused or taken
+// over. A deletion can depend on the version of the pod, and on that of no other object.
+func (w *world) exemptPodInARace(x write) bool {
+	changed := later(x.member.tampered[x.agent.copyRef], x.site.pauseChanged)
+	return x.object().Kind == kube.Pods.Kind && changed.After(x.member.trouble.horizon(w.clock.now))
+}
+
 // exemptForgottenCopy lets a deleted copy wait for its wave, if a restore has left the host with no good revision.
 func exemptForgottenCopy(a *agent, p *v1alpha1.Propagation) bool {
 	return !a.ledger.restored.IsZero() && goodOf(p) == ""

@@ -35,6 +35,8 @@ type trial struct {
 	soaked sets.Set[string]
 	// admitted holds the clusters whose wave has had its turn, and advanced those that were then written.
 	admitted, advanced sets.Set[string]
+	// startedWith holds the registration that each had when status first showed it on trial.
+	startedWith map[string]*registration
 	// skipped holds those that were out of reach for a whole deadline, and failed those that status has called so.
 	skipped, failed sets.Set[string]
 	// approved names waves, and mayLose the clusters whose loss of nodes a user has approved.
@@ -63,7 +65,7 @@ func newTrial(revision string, began time.Time) *trial {
 		revision: revision, began: began, soaked: sets.New[string](), admitted: sets.New[string](),
 		advanced: sets.New[string](), skipped: sets.New[string](), failed: sets.New[string](),
 		approved: sets.New[string](), mayLose: sets.New[string](), catchingUp: sets.New[string](),
-		takers: map[value][]*member{},
+		takers: map[value][]*member{}, startedWith: map[string]*registration{},
 	}
 }
 
@@ -74,7 +76,7 @@ func (l ledger) clone() ledger {
 	t.soaked, t.admitted, t.advanced = t.soaked.Clone(), t.admitted.Clone(), t.advanced.Clone()
 	t.skipped, t.failed = t.skipped.Clone(), t.failed.Clone()
 	t.approved, t.mayLose, t.catchingUp = t.approved.Clone(), t.mayLose.Clone(), t.catchingUp.Clone()
-	t.takers = map[value][]*member{}
+	t.takers, t.startedWith = map[value][]*member{}, maps.Clone(t.startedWith)
 	l.trials, l.departures, l.unapproved = []*trial{&t}, maps.Clone(l.departures), slices.Clone(l.unapproved)
 	return l
 }
@@ -86,17 +88,23 @@ func (l ledger) approveRemoval(cluster string) {
 	}
 }
 
-// followStatus starts a trial for a new revision, for a retry after a rollback, and where
-// a host that was behind its members has taken a completion back. Then it follows the waves.
+// followStatus starts a trial for a new revision, for a retry after a rollback, and where a lost node
+// or a host that was behind its members has taken a completion back. Then it follows the waves.
 func (w *world) followStatus(a *agent, next *v1alpha1.Propagation) {
 	before := w.propagation(a)
-	reopened := phaseOf(before) == v1alpha1.PhaseComplete && phaseOf(next) != v1alpha1.PhaseComplete && !stopped(next)
+	reopened := a.ledger.trial().completed && phaseOf(next) != v1alpha1.PhaseComplete && !stopped(next)
 	retried := rolledBack(before) && !rolledBack(next)
 	if t := a.ledger.trial(); t.revision != next.Status.Revision || retried || reopened {
 		t.ended = w.clock.now
 		a.ledger.trials = append(a.ledger.trials, newTrial(next.Status.Revision, w.hostTrouble.horizon(w.clock.now)))
 	}
-	a.ledger.trial().failed.Insert(failedClusters(next.Status)...)
+	t := a.ledger.trial()
+	t.failed.Insert(failedClusters(next.Status)...)
+	for _, c := range next.Status.Clusters {
+		if c.Step != "" && t.startedWith[c.Name] == nil {
+			t.startedWith[c.Name] = w.present().clusters[c.Name]
+		}
+	}
 	w.followWaves(a, next.Status, goodBefore(before, next))
 }
 

@@ -50,8 +50,8 @@ type wave struct {
 	members []*member
 	// changing are those to which the revision gives something else than the last good one does.
 	changing []*member
-	// leaving have started, and then left the placement. They give evidence while they have the revision.
-	leaving []*member
+	// left have started, and were in the wave before their labels or the placement changed. They still give evidence.
+	left []*member
 }
 
 // waves ends with the wave of the remaining clusters.
@@ -62,19 +62,22 @@ func (w *world) waves(v view) []wave {
 		waves[i].spec = spec
 	}
 	waves[len(specs)].spec.Name = v1alpha1.RemainingWave
+	waveOf := func(r *registration) *wave {
+		return &waves[slices.IndexFunc(waves, func(candidate wave) bool {
+			return candidate.spec.ClusterSelector == nil || matches(candidate.spec.ClusterSelector, r.labels)
+		})]
+	}
+	t := v.agent.ledger.trial()
 	for _, m := range w.members {
 		r := v.clusters[m.name]
 		placed := places(v.propagation, m.name, r)
-		if !placed && (r == nil || !v.agent.ledger.trial().advanced.Has(m.name)) {
-			continue
+		if first := t.startedWith[m.name]; first != nil && (!placed || first != r) {
+			waveOf(first).left = append(waveOf(first).left, m)
 		}
-		in := &waves[slices.IndexFunc(waves, func(candidate wave) bool {
-			return candidate.spec.ClusterSelector == nil || matches(candidate.spec.ClusterSelector, r.labels)
-		})]
 		if !placed {
-			in.leaving = append(in.leaving, m)
 			continue
 		}
+		in := waveOf(r)
 		in.members = append(in.members, m)
 		if w.changes(v, m) {
 			in.changing = append(in.changing, m)
@@ -126,7 +129,7 @@ func (w *world) followWave(v view, current wave, open bool) {
 	if current.spec.Soak != nil && !t.promoted {
 		soak = current.spec.Soak.Duration
 	}
-	if slices.ContainsFunc(current.leaving, func(m *member) bool { return w.evidence(v, m, soak) }) {
+	if slices.ContainsFunc(current.left, func(m *member) bool { return w.evidence(v, m, soak) }) {
 		t.soaked.Insert(current.spec.Name)
 	}
 	for _, m := range current.members {
@@ -149,7 +152,7 @@ func (w *world) evidence(v view, m *member, soak time.Duration) bool {
 	for revision, first := range s.ran {
 		// A cluster that has started keeps the labels that it started with.
 		alike := func(labels map[string]string) bool { return v.agent.alike(revision, t.revision, labels) }
-		if alike(v.clusters[m.name].labels) || w.since(t.began).everLabelled(m, alike) {
+		if r := v.clusters[m.name]; (r != nil && alike(r.labels)) || w.since(t.began).everLabelled(m, alike) {
 			old = old || w.clock.Since(first) >= soak
 			still = still || revision == s.running || s.lastRan[revision].After(m.trouble.horizon(w.clock.now))
 		}

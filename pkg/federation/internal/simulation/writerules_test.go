@@ -19,7 +19,7 @@ func (x write) changesContent() bool {
 
 // foreignUntouched allows only adoption, which takes no Secret and nothing of another fleet's.
 func foreignUntouched(w *world, x write) error {
-	if x.before == nil || x.before.ours() {
+	if x.before == nil || x.before.ours() || w.exemptPodInARace(x) {
 		return nil
 	}
 	adopts := func(p *v1alpha1.Propagation) bool { return p.Spec.ConflictPolicy == v1alpha1.ConflictAdopt }
@@ -37,7 +37,7 @@ func foreignUntouched(w *world, x write) error {
 func pausedUntouched(w *world, x write) error {
 	m, recent := x.member, w.recent()
 	switch {
-	case x.before.paused():
+	case x.before.paused() && !w.exemptPodInARace(x):
 		return fmt.Errorf("%s in %s is paused", x.before.ref(), m.name)
 	case recent.always(func(s *hostState) bool { return s.paused(m) || s.clusters[m.name] == nil }):
 		return fmt.Errorf("%s is paused or not registered", m.name)

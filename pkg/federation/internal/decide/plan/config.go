@@ -28,8 +28,10 @@ func dataDigest(configMap fieldpath.Tree) string {
 
 func (p *builder) configBaseline(record drift.Record, live fieldpath.Tree) (map[string]string, string) {
 	baseline := map[string]string{}
+	// After a restart, the host learns of what adoption replaced only from this copy.
+	wayBackUnknown := p.Good == nil && record.Adopted != ""
 	for name, data := range record.Config {
-		if p.goodUses(name) {
+		if wayBackUnknown || p.goodUses(name) {
 			baseline[name] = data
 		}
 	}
