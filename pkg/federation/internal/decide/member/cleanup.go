@@ -29,7 +29,7 @@ type CleanUp struct {
 // DecideCleanUp follows the verdict on the copies.
 func DecideCleanUp(s *Snapshot) CleanUp {
 	if !s.mayWrite() {
-		return CleanUp{}
+		return CleanUp{Dependencies: s.State.observed.Intact && s.looksForUnneeded()}
 	}
 	directive, seen := s.Assignment.Directive, s.State.observed
 	pulling := directive.Move == rollout.Advance && s.prewarms() &&
@@ -40,12 +40,22 @@ func DecideCleanUp(s *Snapshot) CleanUp {
 	healthy := seen.Health.Outcome == health.Passed && !directive.OnTrial && directive.Move != rollout.Finish
 	// A probation needs to know which nodes were down before the trial.
 	cleared := s.excused() != nil && (!directive.Probation || len(s.excused().Nodes) == 0)
-	moved := directive.Move == rollout.Advance || directive.Move == rollout.Revert
 	return CleanUp{
 		Pullers:      !pulling,
 		Excused:      healthy && cleared && s.onGood(),
-		Dependencies: moved && (seen.Health.NoOldPods || s.triesWithout()) && !needsOf(s).equal(s.State.swept),
+		Dependencies: s.looksForUnneeded(),
 	}
+}
+
+// looksForUnneeded is also true where nothing may go, as under a pause, since a trial does not pass until it has.
+func (s *Snapshot) looksForUnneeded() bool {
+	return (s.mayDrop() || s.passesTrial()) && (s.State.observed.Health.NoOldPods || s.triesWithout()) &&
+		!needsOf(s).equal(s.State.swept)
+}
+
+func (s *Snapshot) mayDrop() bool {
+	move := s.Assignment.Directive.Move
+	return s.mayWrite() && (move == rollout.Advance || move == rollout.Revert)
 }
 
 // ClearExcused gives the next change a clean slate, once every node that the last one was blamed for
@@ -78,8 +88,10 @@ func Unneeded(s *Snapshot, owned []*kube.Object, grace time.Duration) (State, []
 	})
 	// A manifest is deleted or replaced one object at a time. Without the grace, the agent
 	// would lose its bindings everywhere in the moment before the brake holds its DaemonSet.
-	if due := s.Assignment.Since.Add(grace); len(unneeded) > 0 && s.Now.Before(due) {
-		state.wakeAt = deadline.Earliest(state.wakeAt, due)
+	if due := s.Assignment.Since.Add(grace); len(unneeded) > 0 && (s.Now.Before(due) || !s.mayDrop()) {
+		if s.mayDrop() {
+			state.wakeAt = deadline.Earliest(state.wakeAt, due)
+		}
 		state.observed.Dropping = s.passesTrial() && slices.ContainsFunc(unneeded, s.mayMaskFault)
 		return state, nil
 	}

@@ -142,6 +142,27 @@ func TestWhatGoesDuringATrial(t *testing.T) {
 	}
 }
 
+func TestATrialWaitsForWhatItMayNotDropYet(t *testing.T) {
+	binding := parse(`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {namespace: ns, name: b}}`)
+	for name, tc := range map[string]struct {
+		changes  []change
+		dropping bool
+	}{
+		"it goes after its grace":                     {nil, false},
+		"not while the rollout is paused":             {with(move(rollout.Finish)), true},
+		"nor in a canary that has left the placement": {with(readOnly), true},
+	} {
+		s := newScene(append(with(running(rev2), intact, onTrial, func(s *scene) {
+			s.state().observed.Health = health.Verdict{Outcome: health.Passed, NoOldPods: true}
+		}), tc.changes...)...)
+		equal(t, name+": looked for", DecideCleanUp(s.read()).Dependencies, true)
+		state, unneeded := Unneeded(s.read(), []*kube.Object{binding}, 0)
+		equal(t, name+": stays", len(unneeded) == 0, tc.dropping)
+		equal(t, name+": holds the trial", state.observed.Dropping, tc.dropping)
+		equal(t, name+": wakes", state.Wake(), time.Time{})
+	}
+}
+
 func TestUnneeded(t *testing.T) {
 	adopted := ranWell(rev3)
 	recent := func(s *scene) { s.snapshot.Assignment.Since = now.Add(-20 * time.Second) }

@@ -9,6 +9,7 @@ import (
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
+	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/digest"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
@@ -103,6 +104,15 @@ func TestCopies(t *testing.T) {
 			s.equal("after adoption", s.get("DaemonSet", "a", restartedAt), `"here"`)
 			s.sync(restarted("later"), Advance)
 			s.equal("after a restart of the base", s.get("DaemonSet", "a", restartedAt), `"later"`)
+		},
+		"an adopted copy is not written while the host has yet to learn its way back": func(s *store) {
+			s.put(daemonSetYAML("a", "v1"), configYAML("1"))
+			s.policy.Adopt, s.good = true, agent("a", "v1", "1")
+			s.sync(agent("a", "v2", "1"), Advance)
+			withoutConfig := bundleOf(revision.Content{DaemonSet: digest.JSON(agent("a", "v3", "").Main().Object.Fields())})
+			s.sync(withoutConfig, Advance)
+			s.good = nil
+			s.equal("steps", fmt.Sprint(len(s.plan(withoutConfig, Repair).Steps)), "0")
 		},
 		"adoption removes Helm's marks, except the one that keeps it from deleting the agent": func(s *store) {
 			const keep, release = `metadata.annotations["helm.sh/resource-policy"]`, `metadata.annotations["meta.helm.sh/release-name"]`
