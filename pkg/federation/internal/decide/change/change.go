@@ -29,7 +29,8 @@ type Edit struct {
 	Required bool
 }
 
-// Change is all that one cluster's objects go through. It is never changed, and clusters with equal edits share one.
+// Change is all that one cluster's objects go through. It is never changed. Clusters with equal edits mostly
+// share one, which saves memory, but only the edits tell whether two are equal.
 type Change struct{ Edits []Edit }
 
 var changes memo.Memo[*Change]

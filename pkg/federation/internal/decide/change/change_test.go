@@ -132,7 +132,7 @@ func TestAChangeIsEmptyOnlyForEqualBundlesAndTellsResultsApart(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		from, a, b := agents.Draw(t, "from"), agents.Draw(t, "a"), agents.Draw(t, "b")
 		toA, toB := between(from, a), between(from, b)
-		if (len(toA.Edits) == 0) != (from == a) || (toA == toB) != (a == b) {
+		if (len(toA.Edits) == 0) != (from == a) || slices.Equal(toA.Edits, toB.Edits) != (a == b) {
 			t.Fatalf("the changes are %+v and %+v", toA, toB)
 		}
 	})
