@@ -28,9 +28,9 @@ type ledger struct {
 // trial is one rollout of one revision.
 type trial struct {
 	revision string
-	// began is early by the time that the controller may have known of the revision before status did.
-	began, ended time.Time
-	completed    bool
+	// began is early by the time that the controller may have known of the revision before status announced it.
+	began, announced, ended time.Time
+	completed               bool
 	// soaked names the waves that have had evidence for as long as their soak.
 	soaked sets.Set[string]
 	// admitted holds the clusters whose wave has had its turn, and advanced those that were then written.
@@ -97,6 +97,7 @@ func (w *world) followStatus(a *agent, next *v1alpha1.Propagation) {
 	if t := a.ledger.trial(); t.revision != next.Status.Revision || retried || reopened {
 		t.ended = w.clock.now
 		a.ledger.trials = append(a.ledger.trials, newTrial(next.Status.Revision, w.hostTrouble.horizon(w.clock.now)))
+		a.ledger.trial().announced = w.clock.now
 	}
 	t := a.ledger.trial()
 	t.failed.Insert(failedClusters(next.Status)...)

@@ -179,13 +179,19 @@ func (w *world) finished(v view, current wave) bool {
 		case slices.Contains(v.failed, m.name):
 			failed++
 		case a.hadItsTurn(m, v.clusters[m.name].labels), w.hadItsTurnByEarlierLabels(a, m):
-		case t.admitted.Has(m.name) && (paused || t.skipped.Has(m.name)):
+		case t.admitted.Has(m.name) && (paused || t.skipped.Has(m.name) || a.takenOverBeforeTrial(m)):
 		case paused && a.alike(t.revision, a.sites[m].revision, v.clusters[m.name].labels):
 		default:
 			return false
 		}
 	}
 	return failed <= scaled(current.spec.MaxFailedClusters, len(current.members), false)
+}
+
+// takenOverBeforeTrial reports whether a member's copy could not be written before the revision under trial either.
+func (a *agent) takenOverBeforeTrial(m *member) bool {
+	o, tampered := a.copyIn(m), m.tampered[a.copyRef]
+	return o != nil && !o.ours() && !tampered.IsZero() && !tampered.After(a.ledger.trial().announced)
 }
 
 // hadItsTurn reports whether a member has run the revision under trial, or has got as far with it as it can.
