@@ -35,6 +35,23 @@ func retries(state State, in Snapshot) bool {
 		request.ID != "" && request.Revision == state.source.newest
 }
 
+// mayBeWithdrawn reports whether the candidate could be a withdrawn base with newer Secrets, while
+// the revision to compare it with has been lost. Only a new generation of the base rules that out.
+func mayBeWithdrawn(state State, in Snapshot) bool {
+	newest, candidate := state.source.newest, in.Source.Candidate.Revision
+	if state.History.Revisions[newest] != nil || candidate.Name == newest {
+		return false
+	}
+	stopped := state.rollout.Stopped() && state.rollout.Revision == newest
+	withdrawn := state.source.withdrawn != nil || (stopped && len(candidate.Content.Staged) > 0)
+	return withdrawn && in.Base.Generation == state.source.generation
+}
+
+// withdrawnOrNewest returns a copy of what status calls withdrawn, or else withdraws the newest revision.
+func withdrawnOrNewest(state State) *v1alpha1.WithdrawnStatus {
+	return cmp.Or(state.source.withdrawn.DeepCopy(), &v1alpha1.WithdrawnStatus{Revision: state.source.newest})
+}
+
 // restage keeps a change of Secrets, or of how they are copied, from bringing back what
 // a halt, a rollback or an undo has withdrawn. New values are staged on the last good revision.
 func restage(state State, in Snapshot) restaged {
@@ -62,7 +79,7 @@ func restage(state State, in Snapshot) restaged {
 func restageAnew(state State, in Snapshot, stopped bool) restaged {
 	known, candidate := state.History.Revisions, in.Source.Candidate.Revision
 	newest, good := known[state.source.newest], known[state.rollout.LastGoodRevision]
-	withdrawn := cmp.Or(state.source.withdrawn.DeepCopy(), &v1alpha1.WithdrawnStatus{Revision: state.source.newest})
+	withdrawn := withdrawnOrNewest(state)
 	implied := state.ImpliedPolicy(in.Propagation)
 	base := known[withdrawn.Revision]
 	if base != nil && !revision.SameButForSecrets(base.Revision, candidate, implied) {

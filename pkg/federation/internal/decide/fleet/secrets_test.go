@@ -91,6 +91,45 @@ func TestSecretsWhileTheBaseIsWithdrawn(t *testing.T) {
 	}
 }
 
+func TestALossOfTheRevisionsDoesNotBringAWithdrawnBaseBack(t *testing.T) {
+	bad, renewal := withSecrets("2", "k-c1-x"), withSecrets("1", "k-c2-x")
+	badRenewed := withSecrets("2", "k-c2-x")
+	for name, c := range map[string]struct {
+		newest, host      *render.Renderer
+		edited, retry, ok bool
+	}{
+		"after a renewal has completed":        {newest: renewal, host: badRenewed},
+		"with a renewal that nobody has seen":  {newest: bad, host: badRenewed},
+		"the stopped revision is stored again": {newest: bad, host: bad, ok: true},
+		"a new generation of the base goes on": {newest: renewal, host: withSecrets("3", "k-c2-x"), edited: true, ok: true},
+		"so does a retry":                      {newest: renewal, host: badRenewed, retry: true, ok: true},
+		"and a base that stages nothing":       {newest: bad, host: withSecrets("2"), ok: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			in, newest := snapshotOf("rollout: {secretUpdates: Staged}"), c.newest.Revision.Name
+			in.Source.Candidate = c.host
+			state := State{source: sourceState{newest: newest, generation: in.Base.Generation}}
+			state.rollout = rollout.State{Revision: newest}
+			state.rollout.Phase = v1alpha1.PhaseHalted
+			if c.newest == renewal {
+				state.rollout.Phase = v1alpha1.PhaseComplete
+				state.source.withdrawn = &v1alpha1.WithdrawnStatus{Revision: bad.Revision.Name}
+			}
+			if c.edited {
+				in.Base.Generation++
+			}
+			if c.retry {
+				request := v1alpha1.RolloutRequest{ID: "1", Action: v1alpha1.ActionRetry, Revision: newest}
+				in.Propagation.Annotations[v1alpha1.AnnotationRolloutRequest] = string(digest.JSON(request))
+			}
+			chosen := chooseRevision(state, in)
+			equal(t, "whether the base is stored to be rolled out", len(chosen.store) > 0, c.ok)
+			equal(t, "whether status says why not", chosen.cause.Reason == v1alpha1.ReasonBaseWithdrawn, !c.ok)
+			equal(t, "the newest revision", chosen.source.newest, newest)
+		})
+	}
+}
+
 func TestAClusterFromBeforeStagingGetsNoNewValue(t *testing.T) {
 	sent, changed := &render.Object{Digest: "sent"}, &render.Object{Digest: "changed"}
 	state := State{source: sourceState{secrets: render.Secrets{certRef: sent, tokenRef: sent}}}

@@ -67,9 +67,17 @@ func chooseRevision(state State, in Snapshot) revisionChoice {
 		c.source.candidate, c.cause = "", in.Source.Cause
 		return c
 	}
-	if retries(state, in) {
+	switch {
+	case retries(state, in):
 		c.source.withdrawn, c.source.restaged = nil, restaged{}
-	} else {
+	case mayBeWithdrawn(state, in):
+		c.source.candidate, c.source.withdrawn = "", withdrawnOrNewest(state)
+		c.cause = cause.New(v1alpha1.ReasonBaseWithdrawn,
+			"revision %s is no longer stored, so nothing shows that the base differs from the withdrawn one in more "+
+				"than Secrets. Change the DaemonSet's spec, or run `daemonfleet rollout retry %s -n %s`",
+			state.source.newest, in.Propagation.Name, in.Propagation.Namespace)
+		return c
+	default:
 		c.source.restaged = restage(state, in)
 		candidate = cmp.Or(c.source.restaged.instead, candidate)
 	}
