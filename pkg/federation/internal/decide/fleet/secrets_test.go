@@ -93,7 +93,7 @@ func TestSecretsWhileTheBaseIsWithdrawn(t *testing.T) {
 
 func TestALossOfTheRevisionsDoesNotBringAWithdrawnBaseBack(t *testing.T) {
 	bad, renewal := withSecrets("2", "k-c1-x"), withSecrets("1", "k-c2-x")
-	badRenewed := withSecrets("2", "k-c2-x")
+	badRenewed, fixed := withSecrets("2", "k-c2-x"), withSecrets("3", "k-c2-x")
 	for name, c := range map[string]struct {
 		newest, host      *render.Renderer
 		edited, retry, ok bool
@@ -101,7 +101,7 @@ func TestALossOfTheRevisionsDoesNotBringAWithdrawnBaseBack(t *testing.T) {
 		"after a renewal has completed":        {newest: renewal, host: badRenewed},
 		"with a renewal that nobody has seen":  {newest: bad, host: badRenewed},
 		"the stopped revision is stored again": {newest: bad, host: bad, ok: true},
-		"a new generation of the base goes on": {newest: renewal, host: withSecrets("3", "k-c2-x"), edited: true, ok: true},
+		"an edit of the base goes on":          {newest: renewal, host: fixed, edited: true, ok: true},
 		"so does a retry":                      {newest: renewal, host: badRenewed, retry: true, ok: true},
 		"and a base that stages nothing":       {newest: bad, host: withSecrets("2"), ok: true},
 	} {
