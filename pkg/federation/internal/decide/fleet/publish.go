@@ -63,6 +63,10 @@ func decideStatus(d Decision, p *facts, clusters []*cluster, commit bool) Decisi
 	if p.deleting() && len(clusters) == 0 && !p.connecting {
 		// Every cluster has been asked, and none holds anything.
 		d.RemoveFinalizer = true
+		if len(p.in.Propagation.Finalizers) > 1 {
+			// Another finalizer keeps the object, and nothing will write its status again.
+			d.Commit, d.Ledger = compose(p, d.State, nil, nil), nil
+		}
 		return d
 	}
 	if d.Delivers(now) {

@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
@@ -143,6 +145,22 @@ func TestDecideRemovals(t *testing.T) {
 			equal(t, "the grace is running", !s.cluster.state.leftAt.IsZero(), s.cluster.leaving)
 		})
 	}
+}
+
+func TestAPropagationThatAnotherFinalizerKeepsEndsWithATrueStatus(t *testing.T) {
+	c := atRest("", "a")
+	c.in.Propagation.Finalizers = append(c.in.Propagation.Finalizers, "example.com/backup")
+	c.delete()
+	c.reconcile()
+	c.answer()
+	d := c.reconcile()
+	if !d.RemoveFinalizer || d.Commit == nil {
+		t.Fatalf("RemoveFinalizer is %t, and the last status is %+v", d.RemoveFinalizer, d.Commit)
+	}
+	equal(t, "clusters", len(d.Commit.Clusters), 0)
+	ready := meta.FindStatusCondition(d.Commit.Conditions, v1alpha1.ConditionReady)
+	equal(t, "Ready", ready.Status, metav1.ConditionFalse)
+	equal(t, "message", ready.Message, "no cluster is known to hold a copy any more")
 }
 
 func TestAnApprovalReleasesAHold(t *testing.T) {

@@ -92,6 +92,9 @@ func beingDeleted(f Facts) finding {
 	if f.Propagation.DeletionTimestamp == nil {
 		return finding{}
 	}
+	if len(f.Entries) == 0 {
+		return finding{Cause: cause.New(v1alpha1.ReasonRemoving, "no cluster is known to hold a copy any more")}
+	}
 	message := "removing the copies in " + List(names(f, func(Entry) bool { return true }))
 	for _, reason := range []string{v1alpha1.ReasonUnreachable, v1alpha1.ReasonPaused, v1alpha1.ReasonSuspended} {
 		if stuck := names(f, func(e Entry) bool { return e.Reason == reason }); len(stuck) > 0 {
