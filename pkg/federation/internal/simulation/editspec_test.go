@@ -179,10 +179,7 @@ func deletePropagation(w *world, a *agent, _ *member) bool {
 			p.Finalizers = append(p.Finalizers, cascade)
 		}
 	})
-	if p := w.propagation(a); p != nil && cascade != "" {
-		w.log("%s: the deletion has the finalizer %s", a.name, cascade)
-		w.clock.after(w.clock.lag(maxLag), func() { w.collectDependents(a, p.UID, cascade) })
-	}
+	w.startGarbageCollector(a)
 	return true
 }
 

@@ -97,6 +97,9 @@ func restore(w *world, _ *agent, _ *member) bool {
 	if running {
 		w.process.relist()
 	}
+	for _, a := range w.agents {
+		w.startGarbageCollector(a)
+	}
 	return true
 }
 

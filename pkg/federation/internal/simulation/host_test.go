@@ -50,6 +50,17 @@ func (w *world) collectRevisions(owner *v1alpha1.Propagation) {
 	}
 }
 
+// startGarbageCollector lets the host's garbage collector see a Propagation that waits for it.
+func (w *world) startGarbageCollector(a *agent) {
+	p := w.propagation(a)
+	for _, cascade := range []string{metav1.FinalizerOrphanDependents, metav1.FinalizerDeleteDependents} {
+		if p != nil && slices.Contains(p.Finalizers, cascade) {
+			w.log("%s: the deletion has the finalizer %s", a.name, cascade)
+			w.clock.after(w.clock.lag(maxLag), func() { w.collectDependents(a, p.UID, cascade) })
+		}
+	}
+}
+
 // collectDependents is the garbage collector's answer to one of its finalizers.
 func (w *world) collectDependents(a *agent, uid types.UID, finalizer string) {
 	p := w.propagation(a)

@@ -52,6 +52,8 @@ type wave struct {
 	changing []*member
 	// left have started, and were in the wave before their labels or the placement changed. They still give evidence.
 	left []*member
+	// joined had started in another wave before their labels changed, and the controller keeps them there.
+	joined []*member
 }
 
 // waves ends with the wave of the remaining clusters.
@@ -79,6 +81,9 @@ func (w *world) waves(v view) []wave {
 		}
 		in := waveOf(r)
 		in.members = append(in.members, m)
+		if first := t.startedWith[m.name]; first != nil && waveOf(first) != in {
+			in.joined = append(in.joined, m)
+		}
 		if w.changes(v, m) {
 			in.changing = append(in.changing, m)
 		}
@@ -162,7 +167,10 @@ func (w *world) evidence(v view, m *member, soak time.Duration) bool {
 
 // passed reports whether the waves after this one may start.
 func (w *world) passed(v view, current wave) bool {
-	if len(current.changing) == 0 {
+	stillToTry := func(m *member) bool {
+		return !slices.Contains(current.joined, m) || !w.hadItsTurnByEarlierLabels(v.agent, m)
+	}
+	if !slices.ContainsFunc(current.changing, stillToTry) {
 		// The rule goes-first holds the next wave to one stand-in.
 		return true
 	}
