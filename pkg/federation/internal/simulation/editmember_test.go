@@ -168,6 +168,7 @@ func takeOver(_ *world, a *agent, m *member) bool {
 	}
 	after := before.next()
 	after.Metadata.Labels, after.Metadata.Annotations = nil, nil
+	a.sites[m].takenOver = true
 	return m.tamper(before, after)
 }
 

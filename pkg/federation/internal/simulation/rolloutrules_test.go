@@ -70,7 +70,9 @@ func admittedByWaves(w *world, x write) error {
 		return fmt.Errorf("%s got revision %s before its wave's turn", m.name, x.after.revision())
 	case x.setsCopy() && x.changesSpec() && x.after.revision() == x.site.revision:
 		image := w.specOf(x.after).image()
-		if x.site.image != "" && image != x.site.image && !w.leftToMember(x) && !w.owesReturn(x) &&
+		// A cluster whose copy was taken over and then deleted has nothing, and gets a first copy by its present labels.
+		first := x.before == nil && x.site.takenOver
+		if x.site.image != "" && image != x.site.image && !first && !w.leftToMember(x) && !w.owesReturn(x) &&
 			!w.admits(a, m, x.site.revision) {
 			return fmt.Errorf("%s went from %s to %s without a new revision", m.name, x.site.image, image)
 		}

@@ -13,6 +13,8 @@ import (
 type site struct {
 	// revision and image are those of the controller's last write of the copy, or "" after it has let go.
 	revision, image string
+	// takenOver is true if someone has removed the copy's marks since that write.
+	takenOver bool
 	// wroteAt is the time of that write.
 	wroteAt time.Time
 	// given holds every revision that the copy has had, and configs every value of its ConfigMaps.
@@ -82,6 +84,7 @@ func (w *world) noteWrite(x write) {
 		w.noteRemoval(x)
 		s.revision, s.image = "", ""
 	case x.setsCopy():
+		s.takenOver = false
 		if x.before != nil && !x.before.ours() {
 			w.saw("an adoption")
 		}
