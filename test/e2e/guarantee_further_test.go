@@ -177,3 +177,21 @@ func TestGuaranteeFindsAStandInForACanaryThatAnOverrideRescues(t *testing.T) {
 	f.Propagate(f.NewDaemonSet("agent", rolloutV2), f.SpecYAML(spec))
 	f.waitOneTries(released, rolloutV2, rolloutV1, f.later...)
 }
+
+// The ConfigMap is still ours when the DaemonSet is adopted again, so it is not among the objects that are taken over.
+func TestACopyThatWasReplacedByHandGetsItsConfigBackInARollback(t *testing.T) {
+	f := newRolloutFleet(t, 2, 1)
+	base := f.agent()
+	f.configure(base)
+	good := f.install(base, "conflictPolicy: Adopt\n"+canaryFirst("onFailure: Rollback", ""))
+
+	f.rollout("pause").OK()
+	f.setConfig("bad")
+	f.WaitStatus("agent", "a new revision", func(s *v1alpha1.PropagationStatus) bool { return s.Revision != good })
+	f.canary.EditDaemonSet("agent", func(ds *appsv1.DaemonSet) { ds.Labels, ds.Annotations = nil, nil })
+	f.rollout("resume").OK()
+
+	f.WaitPhase("agent", v1alpha1.PhaseRolledBack)
+	f.Must(f.hasConfig(f.canary, "good"))
+	f.canary.WaitRolledOut("agent")
+}

@@ -88,6 +88,12 @@ func (a *syncAttempt) gatherDelivery(
 			return delivery, err
 		}
 	}
+	if member.MayAdopt(a.snapshot(), mode) {
+		delivery.Owned, err = a.member.Objects.CachedDependencies(ctx, a.known.Owner, a.known.Assignment.Inputs.Kinds)
+		if err != nil {
+			return delivery, err
+		}
+	}
 	if member.NeedsNodes(a.snapshot(), bundle, mode) {
 		delivery.Nodes, err = a.member.Nodes.List(ctx)
 	}

@@ -8,7 +8,6 @@ import (
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/cause"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/dependency"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/plan"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
@@ -37,29 +36,8 @@ func Capture(s *Snapshot, owned []*kube.Object) (*revision.Revision, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A version is made from the member's own bytes. One that its marks named could be that of any Secret on the host.
-	key := s.Assignment.Inputs.SecretKey
-	var secrets []*kube.Object
-	for _, object := range ReleaseOrder(owned) {
-		if key == nil || !s.Owner.Stages(object) {
-			continue
-		}
-		secret, err := render.Secret(object)
-		if err != nil {
-			return nil, err
-		}
-		if secret != nil {
-			staged := revision.StagedSecret{Ref: dependency.RefOf(object), Version: key.Version(secret.Fields())}
-			content.Staged, secrets = append(content.Staged, staged), append(secrets, object)
-		}
-	}
-	named, err := revision.New(content, s.Assignment.Inputs.Revisions...)
-	if err != nil {
-		return nil, err
-	}
-	captured := *named
-	captured.Captured = secrets
-	return &captured, nil
+	inputs := s.Assignment.Inputs
+	return s.Owner.RevisionOf(content, ReleaseOrder(owned), inputs.SecretKey, inputs.Revisions)
 }
 
 // withRefreshes returns a delivery's bundle. If that was captured, the Secrets that were copied to the member

@@ -38,6 +38,8 @@ type Delivery struct {
 	Mode   plan.Mode
 	// Dependencies holds the member's objects that have the names of the bundle's.
 	Dependencies map[dependency.Ref]*kube.Object
+	// Owned holds the Propagation's dependencies in the member. It is read only if MayAdopt says so.
+	Owned []*kube.Object
 	// Nodes is read only if NeedsNodes says so.
 	Nodes []*nodestate.Node
 	Peers plan.Peers
@@ -66,6 +68,12 @@ func NeedsNodes(s *Snapshot, bundle *render.Bundle, mode plan.Mode) bool {
 	directive, excused := s.Assignment.Directive, s.main().Marks.Record.Excused
 	return mode == plan.Advance && directive.OnTrial && !s.holds(bundle) &&
 		(excused == nil || excused.Revision != directive.Good)
+}
+
+// MayAdopt reports whether a delivery finds a DaemonSet in the place of a copy that is not ours.
+func MayAdopt(s *Snapshot, mode plan.Mode) bool {
+	foreign := func(c Copy) bool { return c.Object != nil && !c.Ours() }
+	return mode == plan.Advance && slices.ContainsFunc(s.Copies, foreign)
 }
 
 // DecideWrites plans a delivery.
@@ -106,6 +114,7 @@ func planInput(s *Snapshot, delivery Delivery) (plan.Input, error) {
 		Owner: s.Owner, Policy: policy, Ignored: before.Ignore, Mode: delivery.Mode, Sequence: directive.Sequence,
 		Bundle: withRefreshes(s, delivery), Good: s.Assignment.Grant.Good,
 		Revisions: inputs.Revisions, Secrets: inputs.Secrets,
+		Owned: ReleaseOrder(delivery.Owned), SecretKey: inputs.SecretKey,
 		Live: map[dependency.Ref]*kube.Object{}, OnHost: s.Assignment.Cluster.IsHost, Peers: delivery.Peers,
 		Settled: s.State.settled, RequiredKeys: s.Assignment.Grant.UndoKeys,
 	}

@@ -38,6 +38,52 @@ func adoptedContent(daemonSet *kube.Object, dependencies []*kube.Object) (revisi
 	return content, nil
 }
 
+// alreadyOwned returns the dependencies that an adoption finds marked as ours, because someone has replaced the copy
+// with a DaemonSet of their own. That one runs with them, so the way back to it needs them as they are now.
+func (p *builder) alreadyOwned() []*kube.Object {
+	return slices.DeleteFunc(slices.Clone(p.Owned), func(object *kube.Object) bool {
+		ref := dependency.RefOf(object)
+		optional := func(d render.Dependency) bool { return d.Ref == ref && !d.Required }
+		updates := func(step Step) bool { return step.Ref == ref && step.Op == Update }
+		switch {
+		case ref.Is(kube.Secrets) && !p.Owner.Stages(object):
+			return true
+		case slices.ContainsFunc(p.replaced, func(o *kube.Object) bool { return dependency.RefOf(o) == ref }):
+			return true
+		}
+		// An earlier attempt at this adoption may have made it, and a return must then take it back.
+		return slices.ContainsFunc(p.Bundle.Dependencies, optional) && !slices.ContainsFunc(p.plan.Steps, updates)
+	})
+}
+
+// RevisionOf names content that was read from a member, together with those of its Secrets that the owner stages.
+// A version is made from the member's own bytes. One that its marks named could be that of any Secret on the host.
+func (o Owner) RevisionOf(
+	content revision.Content, owned []*kube.Object, key revision.SecretKey, taken []*revision.Revision,
+) (*revision.Revision, error) {
+	var secrets []*kube.Object
+	for _, object := range owned {
+		if key == nil || !o.Stages(object) {
+			continue
+		}
+		secret, err := render.Secret(object)
+		if err != nil {
+			return nil, err
+		}
+		if secret != nil {
+			staged := revision.StagedSecret{Ref: dependency.RefOf(object), Version: key.Version(secret.Fields())}
+			content.Staged, secrets = append(content.Staged, staged), append(secrets, object)
+		}
+	}
+	named, err := revision.New(content, taken...)
+	if err != nil {
+		return nil, err
+	}
+	withSecrets := *named
+	withSecrets.Captured = secrets
+	return &withSecrets, nil
+}
+
 // CapturedContent makes a revision of a copy and its dependencies, to stand for a revision that the host lacks.
 func CapturedContent(daemonSet *kube.Object, dependencies []*kube.Object) (revision.Content, error) {
 	content, err := adoptedContent(daemonSet, dependencies)

@@ -14,7 +14,6 @@ import (
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/drift"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/fieldpath"
 	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/render"
-	"daemonfleet.io/daemonfleet/pkg/federation/internal/decide/revision"
 )
 
 const (
@@ -164,11 +163,12 @@ func (p *builder) ownMarks(live *kube.Object) (drift.Marks, error) {
 	if live == nil {
 		return marks, nil
 	}
-	content, err := adoptedContent(live, p.replaced)
+	owned := p.alreadyOwned()
+	content, err := adoptedContent(live, slices.Concat(p.replaced, owned))
 	if err != nil {
 		return marks, err
 	}
-	adopted, err := revision.New(content, p.Revisions...)
+	adopted, err := p.Owner.RevisionOf(content, owned, p.SecretKey, p.Revisions)
 	if err != nil {
 		return marks, cause.New(v1alpha1.ReasonConflict,
 			"%s cannot be adopted, because it could not be restored: %v", dependency.RefOf(live), err)

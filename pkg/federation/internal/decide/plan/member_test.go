@@ -2,6 +2,8 @@ package plan
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -93,9 +95,17 @@ func (s *store) do(step Step) string {
 }
 
 func (s *store) plan(bundle *render.Bundle, mode Mode) Plan {
+	owner := ownerOf(bundle.Main().Ref.Name)
+	owned := slices.DeleteFunc(slices.SortedFunc(maps.Keys(s.live), dependency.Compare), func(ref dependency.Ref) bool {
+		return ref.Is(kube.DaemonSets) || !owner.Owns(s.live[ref])
+	})
+	var dependencies []*kube.Object
+	for _, ref := range owned {
+		dependencies = append(dependencies, s.live[ref])
+	}
 	return must(Make(Input{
-		Owner: ownerOf(bundle.Main().Ref.Name), Policy: s.policy, Mode: mode, Sequence: 1, Bundle: bundle, Live: s.live, Secrets: s.secrets,
-		Good:  s.good,
+		Owner: owner, Owned: dependencies, Policy: s.policy, Mode: mode, Sequence: 1, Bundle: bundle,
+		Live: s.live, Secrets: s.secrets, Good: s.good,
 		Peers: Peers{Exists: func(string) bool { return true }, Paused: func(name string) bool { return name == s.paused }},
 	}))
 }

@@ -68,6 +68,10 @@ type Input struct {
 	Ignored []fieldpath.Path
 	// Revisions are the Propagation's, whose names an adopted revision must not take.
 	Revisions []*revision.Revision
+	// Owned are the owner's dependencies in the member, and SecretKey names the staged Secrets among them.
+	// Only an adoption reads the two.
+	Owned     []*kube.Object
+	SecretKey revision.SecretKey
 	// Excused replaces the copy's list of excused nodes.
 	Excused *drift.Excused
 	// Live holds the member's objects. An absent one has no entry.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -268,6 +269,23 @@ func TestAnAdoptedBindingKeepsItsOtherSubjects(t *testing.T) {
 	s.sync(agent("a", "v", "1"), Advance)
 	s.release("a", "ClusterRoleBinding", "binding", false)
 	s.equal("subjects", s.get("ClusterRoleBinding", "binding", "subjects"), `[{"kind":"ServiceAccount","name":"b","namespace":"ns"}]`)
+}
+
+func TestTheWayBackOfAReplacedCopyHoldsTheDependenciesThatStayedOurs(t *testing.T) {
+	s := newStore(t)
+	s.policy.Adopt = true
+	s.sync(agent("a", "v1", "good"), Advance)
+	s.put(daemonSetYAML("a", "theirs"))
+	bad := bundleOf(revision.Content{
+		Discover: true, DaemonSet: must(yaml.YAMLToJSON([]byte(daemonSetYAML("a", "v2")))),
+		Objects: []json.RawMessage{must(yaml.YAMLToJSON([]byte(configYAML("bad"))))},
+	})
+	wayBack := bundleOf(s.plan(bad, Advance).Adopted[0].Content)
+	s.sync(bad, Advance)
+	s.release("a", "ClusterRoleBinding", "binding", false)
+
+	s.want(wayBack, Revert, "update ConfigMap, create ClusterRoleBinding, update DaemonSet")
+	s.equal("config", s.get("ConfigMap", "config", "data.k"), `"good"`)
 }
 
 func TestABindingOfOthersToAnotherRoleIsNotAdopted(t *testing.T) {
