@@ -43,6 +43,14 @@ func (w *world) exemptLostRevisions() bool {
 	return slices.ContainsFunc(w.agents, func(a *agent) bool { return !a.ledger.revisionsLost.IsZero() })
 }
 
+// exemptLostLabels lets a cluster on trial go by its present labels once the grant with its earlier ones is deleted.
+func (w *world) exemptLostLabels(x write) bool {
+	t := x.agent.ledger.trial()
+	started := t.startedWith[x.member.name]
+	relabelled := started != nil && started != w.present().clusters[x.member.name]
+	return relabelled && !t.completed && !x.agent.ledger.revisionsLost.IsZero()
+}
+
 // exemptUnrecordedDependency lets a dependency stay in a cluster that has no copy, and of which the host has no record.
 func (w *world) exemptUnrecordedDependency(a *agent, m *member, o *object) bool {
 	s := a.sites[m]
