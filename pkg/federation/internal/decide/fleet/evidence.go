@@ -25,6 +25,10 @@ func standing(p *facts, state rollout.State, c *cluster) rollout.Cluster {
 		(state.Completed(newest) || p.digest(pinned(p, c, state.LastGoodRevision)) == c.target)
 	e.CanReturn = (grants.OnTrial() || c.current) && grants.Previous().Revision != newest &&
 		p.bundle(grants.Previous()) != nil
+	if p.staged() && grants.OnTrial() && !c.current {
+		wayBack := p.digest(grants.Previous())
+		e.Superseded = wayBack != "" && wayBack != p.digest(grants.Held())
+	}
 	if p.staged() && (!e.Unchanged || state.Clusters[c.name()].Begun()) {
 		e.Change = changeOf(p, state, c)
 	}

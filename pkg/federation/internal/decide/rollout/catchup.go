@@ -25,6 +25,12 @@ func (d *decider) reconsider(c Cluster) {
 	}
 }
 
+// failsWhileWaiting reports whether a cluster that waits to catch up is failing on an earlier trial.
+// Its turn may never come, since the failure of another cluster holds it and takes back only that one.
+func failsWhileWaiting(c Cluster) bool {
+	return c.Superseded && !c.Paused && (c.Pods.Failing > 0 || !c.Pods.NodesLost.None())
+}
+
 // catchUp brings a completed revision to the clusters that were paused or down, or
 // whose own inputs have changed. One goes first, and too many failures hold the rest.
 // A cluster without a copy has nothing to lose, and waits for nothing.

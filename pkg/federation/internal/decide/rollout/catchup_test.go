@@ -66,6 +66,15 @@ func TestCatchingUpIsARolloutToo(t *testing.T) {
 			s.shows(1, Working).after(time.Hour).is(complete, Advance, Revert, Stay, Stay)
 			s.ask(v1alpha1.ActionRetry, "new", "").is(complete, Advance, Advance, Stay, Stay)
 		},
+		"one that waits goes back if an earlier trial fails there": func(s *scene) {
+			s.in.Policy.Rollback = true
+			s.after(0).shows(1, Broken)
+			s.in.Clusters[2].Superseded, s.in.Clusters[2].Pods.Failing = true, 1
+			s.in.Clusters[3].Superseded = true
+			s.after(0).is(complete, Advance, Revert, Revert, Stay)
+			s.in.Policy.Rollback = false
+			s.after(0).is(complete, Advance, Advance, Stay, Stay)
+		},
 		"a failure within maxFailedClusters passes the turn on": func(s *scene) {
 			s.in.Policy.Rollback, s.in.Policy.Waves[1].MaxFailedClusters = true, new(intstr.FromInt32(1))
 			s.after(0).shows(1, Broken).is(complete, Advance, Revert, Advance, Stay)

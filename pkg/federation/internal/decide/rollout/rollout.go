@@ -66,6 +66,8 @@ type Cluster struct {
 	Empty bool
 	// CanReturn is true if the host has what it ran well before.
 	CanReturn bool
+	// Superseded is true if it is left with an unfinished trial of something else, and has a way back from that.
+	Superseded bool
 	// Refusal is the reason for which what it ran well cannot be repaired, if there is one.
 	Refusal string
 	// Pods describes what it runs now, of whichever revision.
@@ -191,6 +193,8 @@ func (d *decider) move(c Cluster) Move {
 	case d.state.Phase == v1alpha1.PhaseRolledBack:
 		return Revert
 	case d.in.Policy.Rollback && part.Step == v1alpha1.StepFailed && part.CatchUp && !part.First && !part.Undelivered:
+		return Revert
+	case d.in.Policy.Rollback && complete && !admitted && failsWhileWaiting(c):
 		return Revert
 	case !admitted:
 		return Stay
