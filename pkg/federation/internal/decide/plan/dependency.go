@@ -28,7 +28,7 @@ func (p *builder) wanted(d render.Dependency) fieldpath.Tree {
 
 func (p *builder) dependency(d render.Dependency) error {
 	live, want := p.Live[d.Ref], p.wanted(d)
-	if p.Mode == Prepare && !neededToPull(d, live) {
+	if p.Mode == Prepare && !p.neededToPull(d, live) {
 		// A cluster is spared the pull of images that it could not run.
 		if live == nil && want == nil {
 			p.missing(d)
@@ -52,9 +52,13 @@ func (p *builder) dependency(d render.Dependency) error {
 	return p.manage(d, live, liveFields, want)
 }
 
-func neededToPull(d render.Dependency, live *kube.Object) bool {
+// neededToPull leaves out a Secret that either the bundle or the running one stages, since that moves with its copy.
+func (p *builder) neededToPull(d render.Dependency, live *kube.Object) bool {
+	if d.Staged || (live != nil && p.Owner.Stages(live)) {
+		return false
+	}
 	blocksPods := live == nil && d.Ref.Is(kube.ServiceAccounts, kube.PriorityClasses)
-	return !d.Staged && (d.Ref.Is(kube.Secrets) || blocksPods)
+	return d.Ref.Is(kube.Secrets) || blocksPods
 }
 
 func (p *builder) missing(d render.Dependency) {

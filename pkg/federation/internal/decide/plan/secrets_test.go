@@ -137,6 +137,12 @@ func TestSecrets(t *testing.T) {
 			s.want(s.staged(a, "k: one, added: one"), Revert, "update Secret, update DaemonSet")
 			s.want(needsMore, Repair, "")
 		},
+		"a prewarm leaves it to the running revision that stages it": func(s *store) {
+			s.sync(s.staged(a, "k: one"), Advance)
+			s.secrets[secretRef] = hostSecret("k: two")
+			s.want(bundleOf(a), Prepare, "")
+			s.hasData(`{"k":"one"}`)
+		},
 		"two staged owners change it together": func(s *store) {
 			s.sync(s.staged(a, "k: one"), Advance)
 			s.sync(s.staged(b, "k: one"), Advance)
