@@ -54,6 +54,8 @@ type departure struct {
 	since time.Time
 	// held is true once status has said so, and approved once a user has let the copy go.
 	held, approved bool
+	// counted is true once the copy has been deleted within maxRemovals.
+	counted bool
 }
 
 func newLedger() ledger {

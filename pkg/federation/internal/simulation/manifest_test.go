@@ -113,6 +113,6 @@ func (w *world) apply(a *agent, m manifest) {
 		}
 	}
 	w.log("%s: base %+v", a.name, m)
-	a.applied = append(a.applied, m)
+	a.applied, a.appliedAt = append(a.applied, m), append(a.appliedAt, w.clock.now)
 	w.host.put(m.daemonSet(hostNamespace))
 }

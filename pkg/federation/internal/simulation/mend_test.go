@@ -51,7 +51,7 @@ func (w *world) mend() {
 		p.Name, meta.FindStatusCondition(p.Status.Conditions, v1alpha1.ConditionReady)))
 }
 
-// alignDependencies ends the wait of two agents, each of which changes a shared object that the other drops.
+// alignDependencies ends the wait of two agents that share several objects, one of which is changed and dropped.
 func (w *world) alignDependencies() {
 	first := w.agents[0].manifest()
 	for _, a := range w.agents[1:] {
@@ -59,7 +59,7 @@ func (w *world) alignDependencies() {
 		if p == nil || reasonOf(p.Status, w.members[0]) != v1alpha1.ReasonDependencyShared {
 			continue
 		}
-		if m := a.manifest(); m.whole != first.whole && m.configMap != first.configMap {
+		if m := a.manifest(); (m.whole || first.whole) && m.configMap != first.configMap {
 			m.whole, m.configMap = first.whole, first.configMap
 			w.apply(a, m)
 		}

@@ -74,6 +74,10 @@ func removalPassesBrake(w *world, x write) error {
 	if d.held {
 		return fmt.Errorf("the copy in %s was held, and was deleted without an approval", x.member.name)
 	}
+	if d.counted && !a.ledger.restored.IsZero() {
+		// The backup was made during this removal, and the copy was made again after that.
+		return nil
+	}
 	during := w.since(d.since.Add(-notice))
 	emptied := w.since(d.since).always(func(s *hostState) bool {
 		p := s.propagations[a.name]
@@ -112,6 +116,10 @@ func (w *world) noteRemoval(x write) {
 	case !w.needsNoBrake(x):
 		w.saw("a removal within the limit")
 		ledger.unapproved = append(ledger.unapproved, d.since)
+		if _, departed := ledger.departures[x.member.name]; departed {
+			d.counted = true
+			ledger.departures[x.member.name] = d
+		}
 	}
 }
 

@@ -168,9 +168,13 @@ func haltHolds(w *world, x write) error {
 	if !w.advances(x) {
 		return nil
 	}
+	// A base that is changed and changed back starts afresh, which status says only later if there is no rollout.
+	applied := x.agent.appliedAt
+	reapplied := len(applied) > 1 && applied[len(applied)-2].After(w.hostTrouble.horizon(w.clock.now))
 	held := w.recent().alwaysHad(x.agent, func(p *v1alpha1.Propagation) bool {
 		paused := p.Annotations[v1alpha1.AnnotationRolloutPaused] != ""
-		return paused || (stopped(p) && p.Status.Revision == x.after.revision())
+		afresh := reapplied && !hasRollout(p)
+		return paused || (stopped(p) && p.Status.Revision == x.after.revision() && !afresh)
 	})
 	if held {
 		return fmt.Errorf("%s got revision %s, whose rollout is stopped or paused", x.member.name, x.after.revision())

@@ -70,6 +70,8 @@ type agent struct {
 	// applied holds each manifest that was applied, and spec is the one that the Propagation is created with.
 	applied []manifest
 	spec    v1alpha1.PropagationSpec
+	// appliedAt holds the time of each of applied.
+	appliedAt []time.Time
 
 	ledger ledger
 	sites  map[*member]*site
