@@ -59,6 +59,8 @@ func updateTrial(p *facts, state rollout.State, c *cluster) {
 	switch {
 	case proved || untouched:
 		*grants = grants.Accept()
+	case state.Phase == v1alpha1.PhaseRolledBack && holdsItsOwn(p, c):
+		// That is no trial, even if the revision that was undone has the very same objects.
 	case hasNewest && good != newest && !grants.OnTrial() && differsFromPrevious &&
 		held != p.digest(pinned(p, c, good)):
 		*grants = grants.Reopen()
@@ -66,6 +68,12 @@ func updateTrial(p *facts, state rollout.State, c *cluster) {
 		// It has lost a node since it was accepted.
 		*grants = grants.Distrust()
 	}
+}
+
+// holdsItsOwn reports whether a cluster has what it ran before it was adopted.
+func holdsItsOwn(p *facts, c *cluster) bool {
+	held := c.state.grants.Held()
+	return p.history.isAdopted(held.Revision) && p.bundle(held) != nil && !p.bundle(held).Captured
 }
 
 func advance(p *facts, state rollout.State, c *cluster) {

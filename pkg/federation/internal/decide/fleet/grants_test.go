@@ -400,6 +400,15 @@ func TestAWayBackWithTheSameObjectsDoesNotReopenATrialForEver(t *testing.T) {
 	equal(t, "on trial", s.cluster.state.grants.OnTrial(), false)
 }
 
+func TestAClusterThatIsBackOnWhatItRanBeforeAdoptionDoesNotReturnAgain(t *testing.T) {
+	own := rendererOf(revision.Content{DaemonSet: baseJSON("agent:2"), Adopted: true})
+	s := newScene(with(granted(settledOn(own.Revision.Name))))
+	s.facts.history = s.facts.history.with(own)
+	s.state.rollout.Phase, s.cluster.current = v1alpha1.PhaseRolledBack, true
+	updateTrial(s.facts, s.state.rollout, s.cluster)
+	equal(t, "on trial", s.cluster.state.grants.OnTrial(), false)
+}
+
 func TestWhatTheMembersAreGranted(t *testing.T) {
 	for name, tell := range grantStories {
 		t.Run(name, func(t *testing.T) { tell(newStory(t, canaryFirst)) })
