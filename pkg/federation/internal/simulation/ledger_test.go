@@ -73,6 +73,14 @@ func newTrial(revision string, began time.Time) *trial {
 
 func (l ledger) trial() *trial { return l.trials[len(l.trials)-1] }
 
+// caughtUpInEarlierTrial reports whether a cluster was catching up when a lost node took the revision's completion
+// back. It is still on trial for its own inputs, and its failure is not the revision's.
+func (l ledger) caughtUpInEarlierTrial(cluster string) bool {
+	return slices.ContainsFunc(l.trials[:len(l.trials)-1], func(t *trial) bool {
+		return t.revision == l.trial().revision && t.catchingUp.Has(cluster) && !t.lateStarters.Has(cluster)
+	})
+}
+
 func (l ledger) clone() ledger {
 	t := *l.trial()
 	t.soaked, t.admitted, t.advanced = t.soaked.Clone(), t.admitted.Clone(), t.advanced.Clone()

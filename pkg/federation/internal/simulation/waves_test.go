@@ -36,9 +36,10 @@ func (w *world) views(a *agent, status v1alpha1.PropagationStatus, good string) 
 			clusters = append(clusters, s.clusters)
 		}
 	}
+	failed := slices.DeleteFunc(failedClusters(status), a.ledger.caughtUpInEarlierTrial)
 	for _, p := range propagations {
 		for _, c := range clusters {
-			all = append(all, view{agent: a, propagation: p, clusters: c, good: good, failed: failedClusters(status)})
+			all = append(all, view{agent: a, propagation: p, clusters: c, good: good, failed: failed})
 		}
 	}
 	return all

@@ -56,7 +56,9 @@ func pausedUntouched(w *world, x write) error {
 
 func nothingWrittenAtRest(w *world, x write) error {
 	// A cluster whose grants were lost is judged afresh, which may change its marks.
-	marksAfterLoss := !x.agent.ledger.revisionsLost.IsZero() && !x.changesContent()
+	// What it kept for a return to one of the lost revisions goes too.
+	pruned := x.after == nil && !x.isCopy()
+	marksAfterLoss := !x.agent.ledger.revisionsLost.IsZero() && (pruned || !x.changesContent())
 	leftover := x.before != nil && !w.present().wanted(x.agent, x.member) &&
 		w.exemptUnrecordedDependency(x.agent, x.member, x.before)
 	if w.resting && !marksAfterLoss && !leftover && !w.exemptLostLabels(x) {
