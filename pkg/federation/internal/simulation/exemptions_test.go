@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"slices"
+	"strings"
 
 	"daemonfleet.io/daemonfleet/internal/kube"
 	"daemonfleet.io/daemonfleet/pkg/apis/v1alpha1"
@@ -49,6 +50,17 @@ func (w *world) exemptLostLabels(x write) bool {
 	started := t.startedWith[x.member.name]
 	relabelled := started != nil && started != w.present().clusters[x.member.name]
 	return relabelled && !t.completed && !x.agent.ledger.revisionsLost.IsZero()
+}
+
+// exemptLateCleanUp lets two clean-ups come after the world seems at rest. The nodes that were down before a trial stay
+// on the copy for all of its probation. And a DaemonSet's status cannot tell whether the pod on a dead node is an old
+// one, so a dependency that is no longer needed stays until the next look at the pods.
+func exemptLateCleanUp(x write) bool {
+	if !x.isCopy() {
+		return x.before.ownedBy(x.agent) && !x.after.ownedBy(x.agent) && x.member.hasDeadNode()
+	}
+	listsNodes := func(o *object) bool { return strings.Contains(o.annotation(v1alpha1.AnnotationRecord), `"nodes":`) }
+	return x.setsCopy() && !x.changesContent() && listsNodes(x.before) && !listsNodes(x.after)
 }
 
 // exemptUnrecordedDependency lets a dependency stay in a cluster that has no copy, and of which the host has no record.

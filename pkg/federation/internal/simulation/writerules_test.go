@@ -61,7 +61,7 @@ func nothingWrittenAtRest(w *world, x write) error {
 	marksAfterLoss := !x.agent.ledger.revisionsLost.IsZero() && (pruned || !x.changesContent())
 	leftover := x.before != nil && !w.present().wanted(x.agent, x.member) &&
 		w.exemptUnrecordedDependency(x.agent, x.member, x.before)
-	if w.resting && !marksAfterLoss && !leftover && !w.exemptLostLabels(x) {
+	if w.resting && !marksAfterLoss && !leftover && !exemptLateCleanUp(x) && !w.exemptLostLabels(x) {
 		return fmt.Errorf("a restart at rest wrote %s in %s, whose record went from %s to %s",
 			x.object().ref(), x.member.name,
 			x.before.annotation(v1alpha1.AnnotationRecord), x.after.annotation(v1alpha1.AnnotationRecord))
