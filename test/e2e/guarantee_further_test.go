@@ -195,3 +195,26 @@ func TestACopyThatWasReplacedByHandGetsItsConfigBackInARollback(t *testing.T) {
 	f.Must(f.hasConfig(f.canary, "good"))
 	f.canary.WaitRolledOut("agent")
 }
+
+func TestADeletedCopyComesBackWhileAnotherAgentHasTakenTheirConfigBack(t *testing.T) {
+	f := newRolloutFleet(t, 1, 1)
+	agent, logger := f.agent(), f.NewDaemonSet("logger", rolloutV1)
+	f.configure(agent)
+	logger.Spec.Template.Spec.Containers[0].EnvFrom = agent.Spec.Template.Spec.Containers[0].EnvFrom
+	first := map[string]string{}
+	for _, base := range []*appsv1.DaemonSet{agent, logger} {
+		f.Propagate(base)
+		first[base.Name] = f.WaitReady(base.Name).Status.Revision
+	}
+	f.setConfig("newer")
+	for name, revision := range first {
+		f.WaitStatus(name, "a new revision", func(s *v1alpha1.PropagationStatus) bool { return s.Revision != revision })
+		f.WaitReady(name)
+	}
+	f.rollout("undo").OK()
+	f.WaitCluster("logger", f.canary.Name, v1alpha1.StatePending, v1alpha1.ReasonDependencyShared)
+
+	f.canary.Delete(f.NewDaemonSet("logger", rolloutV1))
+	f.canary.WaitImage("logger", rolloutV1)
+	f.Must(f.hasConfig(f.canary, "good"))
+}

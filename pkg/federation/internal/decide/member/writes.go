@@ -114,7 +114,7 @@ func planInput(s *Snapshot, delivery Delivery) (plan.Input, error) {
 		Owner: s.Owner, Policy: policy, Ignored: before.Ignore, Mode: delivery.Mode, Sequence: directive.Sequence,
 		Bundle: withRefreshes(s, delivery), Good: s.Assignment.Grant.Good,
 		Revisions: inputs.Revisions, Secrets: inputs.Secrets,
-		Owned: ReleaseOrder(delivery.Owned), SecretKey: inputs.SecretKey,
+		Owned: ReleaseOrder(delivery.Owned), SecretKey: inputs.SecretKey, Remakes: remakes(s, delivery.Bundle),
 		Live: map[dependency.Ref]*kube.Object{}, OnHost: s.Assignment.Cluster.IsHost, Peers: delivery.Peers,
 		Settled: s.State.settled, RequiredKeys: s.Assignment.Grant.UndoKeys,
 	}
@@ -132,6 +132,12 @@ func planInput(s *Snapshot, delivery Delivery) (plan.Input, error) {
 		in.Excused = &drift.Excused{Revision: directive.Good, Nodes: dead[:min(len(dead), maxExcused)]}
 	}
 	return in, cmp.Or(err, beforeErr)
+}
+
+// remakes reports whether a bundle makes again a copy that someone has deleted.
+func remakes(s *Snapshot, bundle *render.Bundle) bool {
+	held := s.Assignment.Grant.Held
+	return s.main().Object == nil && s.State.Installed.Revision() != "" && held != nil && held.Digest == bundle.Digest
 }
 
 // notReady returns the sorted names of the nodes that are not Ready.

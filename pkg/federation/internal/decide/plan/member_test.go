@@ -26,6 +26,7 @@ type store struct {
 	paused  string
 	secrets render.Secrets
 	good    *render.Bundle
+	remakes bool
 }
 
 func newStore(t *testing.T) *store {
@@ -105,7 +106,7 @@ func (s *store) plan(bundle *render.Bundle, mode Mode) Plan {
 	}
 	return must(Make(Input{
 		Owner: owner, Owned: dependencies, Policy: s.policy, Mode: mode, Sequence: 1, Bundle: bundle,
-		Live: s.live, Secrets: s.secrets, Good: s.good,
+		Live: s.live, Secrets: s.secrets, Good: s.good, Remakes: s.remakes,
 		Peers: Peers{Exists: func(string) bool { return true }, Paused: func(name string) bool { return name == s.paused }},
 	}))
 }

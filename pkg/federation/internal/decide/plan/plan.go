@@ -64,6 +64,8 @@ type Input struct {
 	RequiredKeys dependency.SecretKeys
 	// Good is what the cluster last ran well, or nil.
 	Good *render.Bundle
+	// Remakes is true if someone has deleted the copy, and Bundle is what it had.
+	Remakes bool
 	// Ignored are the paths that the bundle on the copy leaves to the member.
 	Ignored []fieldpath.Path
 	// Revisions are the Propagation's, whose names an adopted revision must not take.
@@ -150,8 +152,9 @@ func Make(in Input) (Plan, error) {
 	if err := p.dependencies(); err != nil {
 		return Plan{}, err
 	}
-	// The other users of a shared dependency must not keep a failed DaemonSet from going back.
-	if blocked := !p.plan.Cause.None(); !arrived && (blocked || (!p.waiting.None() && in.Mode != Revert)) {
+	// The other users of a shared dependency must not keep a failed DaemonSet from going back, nor a deleted one away.
+	waits := !p.waiting.None() && in.Mode != Revert && !in.Remakes
+	if blocked := !p.plan.Cause.None(); !arrived && (blocked || waits) {
 		held := Plan{Cause: cmp.Or(p.plan.Cause, p.waiting), Notes: p.plan.Notes, Unmanaged: p.plan.Unmanaged}
 		if !blocked {
 			held.Steps = p.claims

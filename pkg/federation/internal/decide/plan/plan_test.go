@@ -262,6 +262,18 @@ func TestEqualSecretsFromTwoNamespacesAreShared(t *testing.T) {
 	s.want(puller("b", "bmV3"), Advance, "")
 }
 
+func TestADeletedCopyIsMadeAgainWhileASharedConfigMapIsBehind(t *testing.T) {
+	s := newStore(t)
+	s.sync(agent("a", "v", "2"), Advance)
+	s.sync(agent("b", "v", "2"), Advance)
+	s.sync(agent("a", "v", "1"), Revert)
+	delete(s.live, dependency.RefOf(s.find("DaemonSet", "b")))
+	s.want(agent("b", "v", "2"), Advance, "DependencyShared")
+	s.remakes = true
+	s.want(agent("b", "v", "2"), Advance, "create DaemonSet, DependencyShared")
+	s.equal("config", s.get("ConfigMap", "config", "data.k"), `"1"`)
+}
+
 func TestAnAdoptedBindingKeepsItsOtherSubjects(t *testing.T) {
 	s := newStore(t)
 	s.put(bindingYAML)
