@@ -37,7 +37,8 @@ func (d *decider) undo(to string) {
 		good = s.PreviousGoodRevision
 	}
 	if to == "" && !d.canReturn() {
-		if s.Phase != v1alpha1.PhaseComplete {
+		// A rollback must not become a halt, since a retry would then keep the waves that it has undone.
+		if s.Phase != v1alpha1.PhaseComplete && s.Phase != v1alpha1.PhaseRolledBack {
 			d.stop(v1alpha1.PhaseHalted, "undone by hand, but there is no earlier revision to return to")
 		}
 		return

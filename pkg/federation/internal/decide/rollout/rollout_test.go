@@ -230,6 +230,12 @@ func TestDecide(t *testing.T) {
 				s.Fatalf("after an undo, the previous good revision is %q", got)
 			}
 		},
+		"a second undo with nowhere to go leaves the rollback, so a retry starts from the canary": func(s *scene) {
+			s.passCanary().ask(v1alpha1.ActionUndo, "new", "").is(rolledBack, Revert, Revert, Revert)
+			s.in.Lost, s.in.Clusters[0].Current, s.in.Clusters[0].Evidence = []string{"old"}, false, Working
+			s.ask(v1alpha1.ActionUndo, "new", "").is(rolledBack, Revert, Revert, Revert)
+			s.ask(v1alpha1.ActionRetry, "new", "").is(progressing, Advance, Stay, Stay)
+		},
 		"an undo about another revision does nothing": func(s *scene) {
 			s.ask(v1alpha1.ActionUndo, "old", "").is(progressing, Advance, Stay, Stay)
 		},
