@@ -167,7 +167,7 @@ func secretsToSend(state State, host Source) render.Secrets {
 	maps.Copy(secrets, host.Secrets)
 	for _, secret := range staged {
 		if secrets[secret.Ref] != nil {
-			secrets[secret.Ref] = state.source.secrets[secret.Ref]
+			secrets.HoldBack(secret.Ref, state.source.secrets[secret.Ref])
 		}
 	}
 	return secrets

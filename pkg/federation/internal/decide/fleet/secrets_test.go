@@ -134,5 +134,7 @@ func TestAClusterFromBeforeStagingGetsNoNewValue(t *testing.T) {
 	sent, changed := &render.Object{Digest: "sent"}, &render.Object{Digest: "changed"}
 	state := State{source: sourceState{secrets: render.Secrets{certRef: sent, tokenRef: sent}}}
 	host := Source{Candidate: withSecrets("1", "k-c2-x"), Secrets: render.Secrets{certRef: changed, tokenRef: changed}}
-	equal(t, "the Secrets", secretsToSend(state, host), render.Secrets{certRef: sent, tokenRef: changed})
+	want := render.Secrets{tokenRef: changed}
+	want.HoldBack(certRef, sent)
+	equal(t, "the Secrets", secretsToSend(state, host), want)
 }

@@ -143,6 +143,15 @@ func TestSecrets(t *testing.T) {
 			s.want(bundleOf(a), Prepare, "")
 			s.hasData(`{"k":"one"}`)
 		},
+		"one that is about to stage it does not undo the write of an owner that copies it at once": func(s *store) {
+			s.sync(bundleOf(a), Advance)
+			s.sync(bundleOf(b), Advance)
+			s.secrets[secretRef] = hostSecret("k: two")
+			s.want(bundleOf(b), Repair, "update Secret")
+			s.secrets.HoldBack(secretRef, hostSecret("k: one"))
+			s.want(bundleOf(a), Repair, "")
+			s.hasData(`{"k":"two"}`)
+		},
 		"two staged owners change it together": func(s *store) {
 			s.sync(s.staged(a, "k: one"), Advance)
 			s.sync(s.staged(b, "k: one"), Advance)

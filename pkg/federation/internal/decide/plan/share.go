@@ -79,6 +79,10 @@ func (p *builder) share(d render.Dependency, live *kube.Object, record drift.Rec
 	if len(s.stagedBy) > 0 {
 		return s, nil
 	}
+	if live != nil && p.Secrets.HeldBack(d) && len(ownersOf(s.claims)) > 1 {
+		// Another owner may send the present content under the same claim, and each would undo the other's write.
+		return s, nil
+	}
 	rollsBack := p.Mode == Revert && previous.Want != claim.Want
 	if live != nil && claim.Want != record.Holds && !rollsBack && !p.SharersAgree {
 		for _, name := range ownersOf(s.claims) {

@@ -31,6 +31,23 @@ func SnapshotRef(secret revision.StagedSecret) dependency.Ref {
 	return secret.Ref
 }
 
+// heldBackRef is where Secrets notes that it has earlier content of a Secret in place of the present one.
+func heldBackRef(secret dependency.Ref) dependency.Ref {
+	secret.Name += "/held-back"
+	return secret
+}
+
+// HoldBack puts earlier content, which may be nil, in the place of a Secret's present content.
+func (s Secrets) HoldBack(secret dependency.Ref, earlier *Object) {
+	s[secret] = earlier
+	if earlier != nil {
+		s[heldBackRef(secret)] = earlier
+	}
+}
+
+// HeldBack reports whether For returns earlier content for a dependency.
+func (s Secrets) HeldBack(d Dependency) bool { return !d.Staged && s[heldBackRef(d.Source)] != nil }
+
 // For returns the content of a dependency that is a copied Secret, or nil.
 func (s Secrets) For(d Dependency) *Object {
 	switch {
