@@ -176,10 +176,18 @@ func (w *world) followDepartures() {
 				a.ledger.departures[m.name] = departure{since: w.clock.now}
 			case departed && w.recent().always(func(s *hostState) bool { return s.wanted(a, m) }):
 				delete(a.ledger.departures, m.name)
-			case d.held && !now.braked(a, m):
+			case d.held && (!now.braked(a, m) || w.mayHaveSeemedWanted(a, m)):
 				d.held = false
 				a.ledger.departures[m.name] = d
 			}
 		}
 	}
+}
+
+// mayHaveSeemedWanted reports whether the base has just come back while the cluster left the placement. The two
+// watches lag independently, so the controller may have ended the hold and then begun another removal.
+func (w *world) mayHaveSeemedWanted(a *agent, m *member) bool {
+	now := w.present()
+	return now.bases[a.name] && !now.placed(a, m) &&
+		w.recent().ever(func(s *hostState) bool { return !s.bases[a.name] && s.placed(a, m) })
 }

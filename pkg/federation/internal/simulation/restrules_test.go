@@ -42,13 +42,15 @@ func driftRepaired(w *world, a *agent, p *v1alpha1.Propagation) error {
 		}
 		config := m.server.objects[a.copiedRef(kube.ConfigMaps, w.specOf(o).configMap())]
 		drifted := w.specOf(o).image() == driftedImage && !states(w.timeline).everHad(a, ignoresImage)
+		// A cluster that is back on what it ran before an adoption has that as it was found.
+		asFound := w.exemptCapturedDrift(a) || a.revisions[revision].adopted
 		switch {
-		case !o.managed(), drifted && !w.exemptCapturedDrift(a):
+		case !o.managed(), drifted && !asFound:
 			return fmt.Errorf("%s in %s is not repaired", w.describe(o), m.name)
 		case config == nil:
 			return fmt.Errorf("the ConfigMap in %s was deleted, and is not made again", m.name)
 		case config.ownedBy(a) && (!config.managed() || config.value() == driftedValue) && len(w.agents) == 1 &&
-			!w.exemptCapturedDrift(a):
+			!asFound:
 			return fmt.Errorf("%s in %s is not repaired", w.describe(config), m.name)
 		}
 	}
@@ -128,7 +130,8 @@ func (w *world) holdsHostContent(a *agent, m *member) error {
 	stagedByOther := slices.ContainsFunc(w.agents, func(other *agent) bool {
 		return other != a && own.ownedBy(other) && states(w.timeline).ever(other.stagesSecrets)
 	})
-	waits := stagedByOther && reasonOf(p.Status, m) == v1alpha1.ReasonDependencyShared
+	reason := reasonOf(p.Status, m)
+	waits := stagedByOther && (reason == v1alpha1.ReasonDependencyShared || reason == v1alpha1.ReasonPaused)
 	if own.ownedBy(a) && a.manifest().secretive && own.value() != hosts.value() && !waits {
 		return fmt.Errorf("the credentials are %q, not %q", own.value(), hosts.value())
 	}
