@@ -236,6 +236,14 @@ func TestDecide(t *testing.T) {
 			s.ask(v1alpha1.ActionUndo, "new", "").is(rolledBack, Revert, Revert, Revert)
 			s.ask(v1alpha1.ActionRetry, "new", "").is(progressing, Advance, Stay, Stay)
 		},
+		"waves that are added take up a revision which has gone out and never run": func(s *scene) {
+			waves := s.in.Policy.Waves
+			s.in.Policy.Waves = nil
+			s.shows(0, Inconclusive).shows(1, Inconclusive).shows(2, Inconclusive)
+			s.is(complete, Advance, Advance, Advance).good("old")
+			s.in.Policy.Waves = waves
+			s.after(0).is(noEvidence, Advance, Stay, Stay).good("old")
+		},
 		"an undo about another revision does nothing": func(s *scene) {
 			s.ask(v1alpha1.ActionUndo, "old", "").is(progressing, Advance, Stay, Stay)
 		},

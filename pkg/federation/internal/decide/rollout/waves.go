@@ -65,6 +65,10 @@ func (d *decider) newWaves() []*wave {
 }
 
 func (d *decider) inWaves() {
+	if d.state.Phase == v1alpha1.PhaseComplete && d.state.LastGoodRevision != d.in.Revision {
+		// It went out before there was a rollout, and no cluster has run it well, so there is nothing to catch up with.
+		d.state.Phase, d.out.Commit = v1alpha1.PhaseProgressing, true
+	}
 	waves, complete := d.newWaves(), d.state.Phase == v1alpha1.PhaseComplete
 	for _, c := range d.in.Clusters {
 		c = d.excuse(c)
