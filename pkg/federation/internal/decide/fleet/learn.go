@@ -64,6 +64,10 @@ func learn(p *facts, state rollout.State, c *cluster, restoredSequence int64) (h
 		// Whatever the host had in mind for this cluster is out of date, and what it runs is its way back.
 		explained := explain(p, state, c)
 		*grants, c.unexplained = grant.Record{}.Found(explained), explained.None()
+		if !p.staged() {
+			// Without a rollout, a crash is enough to leave the host behind, since a change is sent before it is stored.
+			found(p, state, c, explained)
+		}
 		return !doubted
 	default:
 		explained := explain(p, state, c)

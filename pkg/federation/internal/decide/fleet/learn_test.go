@@ -93,6 +93,9 @@ func TestLearnGrants(t *testing.T) {
 		"a copy from a later controller starts the rollout again, and is the way back": {
 			with(onFirst, later), outcome{record: record{held: rev2}, restarted: true},
 		},
+		"without a rollout it is on trial, so that an undo goes to the last good revision": {
+			with(onFirst, later, specified("")), outcome{record: record{held: rev2, onTrial: true}},
+		},
 		"it does not lift a halt": {
 			with(onFirst, later, phase(v1alpha1.PhaseHalted)), outcome{record: record{held: rev2}},
 		},
