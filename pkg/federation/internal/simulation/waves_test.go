@@ -189,6 +189,7 @@ func (w *world) finished(v view, current wave) bool {
 			failed++
 		case a.hadItsTurn(m, v.clusters[m.name].labels), w.hadItsTurnByEarlierLabels(a, m):
 		case t.admitted.Has(m.name) && (paused || t.skipped.Has(m.name) || a.takenOverBeforeTrial(m)):
+		case t.admitted.Has(m.name) && w.waitedForSharerBeforeTrial(a, m):
 		case paused && a.alike(t.revision, a.sites[m].revision, v.clusters[m.name].labels):
 		default:
 			return false
@@ -201,6 +202,14 @@ func (w *world) finished(v view, current wave) bool {
 func (a *agent) takenOverBeforeTrial(m *member) bool {
 	o, tampered := a.copyIn(m), m.tampered[a.copyRef]
 	return o != nil && !o.ours() && !tampered.IsZero() && !tampered.After(a.ledger.trial().announced)
+}
+
+// waitedForSharerBeforeTrial reports whether another agent was keeping a member from the revision before, too.
+func (w *world) waitedForSharerBeforeTrial(a *agent, m *member) bool {
+	t := a.ledger.trial()
+	return w.since(t.began).everHad(a, func(p *v1alpha1.Propagation) bool {
+		return p.Status.Revision != t.revision && reasonOf(p.Status, m) == v1alpha1.ReasonDependencyShared
+	})
 }
 
 // hadItsTurn reports whether a member has run the revision under trial, or has got as far with it as it can.
