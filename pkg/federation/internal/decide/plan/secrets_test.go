@@ -152,6 +152,26 @@ func TestSecrets(t *testing.T) {
 			s.want(bundleOf(a), Repair, "")
 			s.hasData(`{"k":"two"}`)
 		},
+		"a return to before the staging restores it, although another owner uses it": func(s *store) {
+			user := reading("b", "key: k")
+			user.Secrets = nil
+			s.sync(bundleOf(a), Advance)
+			s.sync(bundleOf(user), Advance)
+			s.secrets.HoldBack(secretRef, hostSecret("k: one"))
+			s.sync(s.staged(a, "k: bad"), Advance)
+			s.sync(bundleOf(a), Revert)
+			s.hasData(`{"k":"one"}`)
+		},
+		"so does the return of the last of two that had begun to stage it": func(s *store) {
+			s.sync(bundleOf(a), Advance)
+			s.sync(bundleOf(b), Advance)
+			s.secrets.HoldBack(secretRef, hostSecret("k: one"))
+			s.sync(s.staged(a, "k: bad"), Advance)
+			s.sync(s.staged(b, "k: bad"), Advance)
+			s.sync(bundleOf(a), Revert)
+			s.sync(bundleOf(b), Revert)
+			s.hasData(`{"k":"one"}`)
+		},
 		"two staged owners change it together": func(s *store) {
 			s.sync(s.staged(a, "k: one"), Advance)
 			s.sync(s.staged(b, "k: one"), Advance)

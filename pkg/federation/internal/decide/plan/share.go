@@ -79,8 +79,12 @@ func (p *builder) share(d render.Dependency, live *kube.Object, record drift.Rec
 	if len(s.stagedBy) > 0 {
 		return s, nil
 	}
-	if live != nil && p.Secrets.HeldBack(d) && len(ownersOf(s.claims)) > 1 {
-		// Another owner may send the present content under the same claim, and each would undo the other's write.
+	copiesAtOnce := func(name string) bool {
+		return name != p.Owner.Name && s.claims[name].Want == claim.Want && p.Peers.Exists(name)
+	}
+	if p.Secrets.HeldBack(d) && !stages(record.Holds, d) && slices.ContainsFunc(ownersOf(s.claims), copiesAtOnce) {
+		// That owner sends the present content under the same claim, and each would undo the other's write.
+		// A staged version is still taken back, which happens once.
 		return s, nil
 	}
 	rollsBack := p.Mode == Revert && previous.Want != claim.Want
