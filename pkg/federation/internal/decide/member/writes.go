@@ -115,7 +115,8 @@ func planInput(s *Snapshot, delivery Delivery) (plan.Input, error) {
 		Bundle: withRefreshes(s, delivery), Good: s.Assignment.Grant.Good,
 		Revisions: inputs.Revisions, Secrets: inputs.Secrets,
 		Owned: ReleaseOrder(delivery.Owned), SecretKey: inputs.SecretKey, Remakes: remakes(s, delivery.Bundle),
-		Live: map[dependency.Ref]*kube.Object{}, OnHost: s.Assignment.Cluster.IsHost, Peers: delivery.Peers,
+		Proven: delivery.Bundle.Revision == directive.Good,
+		Live:   map[dependency.Ref]*kube.Object{}, OnHost: s.Assignment.Cluster.IsHost, Peers: delivery.Peers,
 		Settled: s.State.settled, RequiredKeys: s.Assignment.Grant.UndoKeys,
 	}
 	for _, bundle := range []*render.Bundle{s.Assignment.Grant.Goal, s.Assignment.Grant.Held, s.Assignment.Grant.Good} {

@@ -43,17 +43,20 @@ func adoptedContent(daemonSet *kube.Object, dependencies []*kube.Object) (revisi
 func (p *builder) alreadyOwned() []*kube.Object {
 	return slices.DeleteFunc(slices.Clone(p.Owned), func(object *kube.Object) bool {
 		ref := dependency.RefOf(object)
-		optional := func(d render.Dependency) bool { return d.Ref == ref && !d.Required }
-		updates := func(step Step) bool { return step.Ref == ref && step.Op == Update }
-		switch {
-		case ref.Is(kube.Secrets) && !p.Owner.Stages(object):
-			return true
-		case slices.ContainsFunc(p.replaced, func(o *kube.Object) bool { return dependency.RefOf(o) == ref }):
-			return true
-		}
-		// An earlier attempt at this adoption may have made it, and a return must then take it back.
-		return slices.ContainsFunc(p.Bundle.Dependencies, optional) && !slices.ContainsFunc(p.plan.Steps, updates)
+		replaced := slices.ContainsFunc(p.replaced, func(o *kube.Object) bool { return dependency.RefOf(o) == ref })
+		return replaced || (ref.Is(kube.Secrets) && !p.Owner.Stages(object)) || p.isNewOption(ref)
 	})
+}
+
+// isNewOption reports whether an object is optional configuration that comes with the bundle on trial. An earlier
+// attempt at the adoption may have made it, and the pods would go on reading it if a return did not take it back.
+func (p *builder) isNewOption(ref dependency.Ref) bool {
+	if !ref.Is(kube.ConfigMaps, kube.Secrets) || p.Proven || (p.Good != nil && p.Good.HasDependency(ref)) {
+		return false
+	}
+	optional := func(d render.Dependency) bool { return d.Ref == ref && !d.Required }
+	updates := func(step Step) bool { return step.Ref == ref && step.Op == Update }
+	return slices.ContainsFunc(p.Bundle.Dependencies, optional) && !slices.ContainsFunc(p.plan.Steps, updates)
 }
 
 // RevisionOf names content that was read from a member, together with those of its Secrets that the owner stages.

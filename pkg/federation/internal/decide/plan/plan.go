@@ -64,6 +64,8 @@ type Input struct {
 	RequiredKeys dependency.SecretKeys
 	// Good is what the cluster last ran well, or nil.
 	Good *render.Bundle
+	// Proven is true if Bundle is of the last good revision.
+	Proven bool
 	// Remakes is true if someone has deleted the copy, and Bundle is what it had.
 	Remakes bool
 	// Ignored are the paths that the bundle on the copy leaves to the member.

@@ -3,6 +3,7 @@ package plan
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -298,6 +299,38 @@ func TestTheWayBackOfAReplacedCopyHoldsTheDependenciesThatStayedOurs(t *testing.
 
 	s.want(wayBack, Revert, "update ConfigMap, create ClusterRoleBinding, update DaemonSet")
 	s.equal("config", s.get("ConfigMap", "config", "data.k"), `"good"`)
+}
+
+func TestTheWayBackOfAReplacedCopyHoldsWhatTheNewRevisionLeavesAsItIs(t *testing.T) {
+	withOption := func(image string) *render.Bundle {
+		ds := strings.Replace(daemonSetYAML("a", image), "{name: config}", "{name: config, optional: true}", 1)
+		content := revision.Content{Discover: true, DaemonSet: must(yaml.YAMLToJSON([]byte(ds)))}
+		account := `{apiVersion: v1, kind: ServiceAccount, metadata: {name: a, namespace: ns}}`
+		for _, object := range []string{account, roleYAML("get"), bindingYAML, configYAML("1")} {
+			content.Objects = append(content.Objects, must(yaml.YAMLToJSON([]byte(object))))
+		}
+		return bundleOf(content)
+	}
+	for name, tc := range map[string]struct {
+		good *render.Bundle
+		want string
+	}{
+		"an optional ConfigMap of the good revision": {
+			withOption("v1"), "ClusterRole ClusterRoleBinding ConfigMap ServiceAccount",
+		},
+		"but not one that an earlier attempt may have made": {nil, "ClusterRole ClusterRoleBinding ServiceAccount"},
+	} {
+		s := newStore(t)
+		s.policy.Adopt, s.good = true, tc.good
+		s.sync(withOption("v1"), Advance)
+		s.put(daemonSetYAML("a", "theirs"))
+		var kinds []string
+		for _, include := range s.plan(withOption("v2"), Advance).Adopted[0].Content.Include {
+			kinds = append(kinds, include.Ref.Kind)
+		}
+		slices.Sort(kinds)
+		s.equal(name, strings.Join(kinds, " "), tc.want)
+	}
 }
 
 func TestABindingOfOthersToAnotherRoleIsNotAdopted(t *testing.T) {
