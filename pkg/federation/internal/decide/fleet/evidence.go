@@ -21,8 +21,10 @@ func standing(p *facts, state rollout.State, c *cluster) rollout.Cluster {
 		Paused: c.paused(), Waiting: !c.waiting.None(), Cause: c.waiting,
 		Wanted: c.wantedDigest(), Current: c.current, Empty: c.empty(),
 	}
+	// Without a rollout, a revision also completes if no cluster can run it.
+	completed := state.Completed(newest) && (!p.staged() || state.LastGoodRevision == newest)
 	e.Unchanged = c.current && !grants.OnTrial() &&
-		(state.Completed(newest) || p.digest(pinned(p, c, state.LastGoodRevision)) == c.target)
+		(completed || p.digest(pinned(p, c, state.LastGoodRevision)) == c.target)
 	e.CanReturn = (grants.OnTrial() || c.current) && grants.Previous().Revision != newest &&
 		p.bundle(grants.Previous()) != nil
 	if p.staged() && grants.OnTrial() && !c.current {

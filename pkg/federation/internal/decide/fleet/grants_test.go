@@ -409,6 +409,13 @@ func TestAClusterThatIsBackOnWhatItRanBeforeAdoptionDoesNotReturnAgain(t *testin
 	equal(t, "on trial", s.cluster.state.grants.OnTrial(), false)
 }
 
+func TestAddedWavesDoNotMakeARevisionGoodThatHasNeverRun(t *testing.T) {
+	s := newScene(with(inWaves, phase(v1alpha1.PhaseComplete), granted(settledOn(rev2)), unassigned))
+	s.state.rollout.LastGoodRevision, s.seen.Health = "", health.Verdict{Outcome: health.NoEvidence}
+	d := decideRollout(s.facts, s.state.rollout, []*cluster{s.cluster}, false)
+	equal(t, "the last good revision", d.State.LastGoodRevision, "")
+}
+
 func TestWhatTheMembersAreGranted(t *testing.T) {
 	for name, tell := range grantStories {
 		t.Run(name, func(t *testing.T) { tell(newStory(t, canaryFirst)) })
