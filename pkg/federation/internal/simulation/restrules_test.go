@@ -43,14 +43,17 @@ func driftRepaired(w *world, a *agent, p *v1alpha1.Propagation) error {
 		config := m.server.objects[a.copiedRef(kube.ConfigMaps, w.specOf(o).configMap())]
 		drifted := w.specOf(o).image() == driftedImage && !states(w.timeline).everHad(a, ignoresImage)
 		// A cluster that is back on what it ran before an adoption has that as it was found.
-		asFound := w.exemptCapturedDrift(a) || a.revisions[revision].adopted
+		asFound := func(o *object) bool {
+			earlier := m.tampered[o.ref()].Before(a.sites[m].wroteAt)
+			return w.exemptCapturedDrift(a) || (a.revisions[revision].adopted && earlier)
+		}
 		switch {
-		case !o.managed(), drifted && !asFound:
+		case !o.managed(), drifted && !asFound(o):
 			return fmt.Errorf("%s in %s is not repaired", w.describe(o), m.name)
 		case config == nil:
 			return fmt.Errorf("the ConfigMap in %s was deleted, and is not made again", m.name)
 		case config.ownedBy(a) && (!config.managed() || config.value() == driftedValue) && len(w.agents) == 1 &&
-			!asFound:
+			!asFound(config):
 			return fmt.Errorf("%s in %s is not repaired", w.describe(config), m.name)
 		}
 	}

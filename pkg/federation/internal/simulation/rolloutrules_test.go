@@ -38,6 +38,22 @@ func (w *world) owesReturn(x write) bool {
 	return w.since(x.site.wroteAt.Add(-notice)).everHad(x.agent, func(p *v1alpha1.Propagation) bool {
 		failed := phaseOf(p) == v1alpha1.PhaseComplete && slices.Contains(failedClusters(p.Status), x.member.name)
 		return rolledBack(p) || failed
+	}) || w.failsWhileWaiting(x)
+}
+
+// failsWhileWaiting reports whether a write gives a failing cluster an image that it has run, under Rollback and
+// after a completion. Status names no failed step then, since the trial that it returns from was superseded.
+func (w *world) failsWhileWaiting(x write) bool {
+	if !x.setsCopy() || x.before == nil {
+		return false
+	}
+	ranIt := !x.site.valueRan[value{kind: imageValue, text: w.specOf(x.after).image()}].IsZero()
+	fails := slices.ContainsFunc(x.member.daemonSet(x.before.Metadata.UID).pods, func(p *pod) bool {
+		return p.seen.Fault != 0
+	})
+	return ranIt && fails && w.recent().everHad(x.agent, func(p *v1alpha1.Propagation) bool {
+		rollsBack := hasRollout(p) && p.Spec.Rollout.OnFailure == v1alpha1.FailureRollback
+		return rollsBack && phaseOf(p) == v1alpha1.PhaseComplete
 	})
 }
 

@@ -204,12 +204,12 @@ func (a *agent) takenOverBeforeTrial(m *member) bool {
 	return o != nil && !o.ours() && !tampered.IsZero() && !tampered.After(a.ledger.trial().announced)
 }
 
-// waitedForSharerBeforeTrial reports whether another agent was keeping a member from the revision before, too.
+// waitedForSharerBeforeTrial reports whether another agent keeps a member waiting, and did so before the trial.
 func (w *world) waitedForSharerBeforeTrial(a *agent, m *member) bool {
 	t := a.ledger.trial()
-	return w.since(t.began).everHad(a, func(p *v1alpha1.Propagation) bool {
-		return p.Status.Revision != t.revision && reasonOf(p.Status, m) == v1alpha1.ReasonDependencyShared
-	})
+	waits := func(p *v1alpha1.Propagation) bool { return reasonOf(p.Status, m) == v1alpha1.ReasonDependencyShared }
+	waitedBefore := func(p *v1alpha1.Propagation) bool { return p.Status.Revision != t.revision && waits(p) }
+	return w.recent().everHad(a, waits) && w.since(t.began).everHad(a, waitedBefore)
 }
 
 // hadItsTurn reports whether a member has run the revision under trial, or has got as far with it as it can.

@@ -56,7 +56,7 @@ func pausedUntouched(w *world, x write) error {
 
 func nothingWrittenAtRest(w *world, x write) error {
 	// A cluster whose grants were lost is judged afresh, which may change its marks.
-	// What it kept for a return to one of the lost revisions goes too.
+	// It may also lose what it kept for a return. The rule dependency-kept-in-use still judges such a deletion.
 	pruned := x.after == nil && !x.isCopy()
 	marksAfterLoss := !x.agent.ledger.revisionsLost.IsZero() && (pruned || !x.changesContent())
 	leftover := x.before != nil && !w.present().wanted(x.agent, x.member) &&
