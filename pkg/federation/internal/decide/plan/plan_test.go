@@ -326,7 +326,7 @@ func TestTheWayBackOfAReplacedCopyHoldsWhatTheNewRevisionLeavesAsItIs(t *testing
 		s.put(daemonSetYAML("a", "theirs"))
 		var kinds []string
 		for _, include := range s.plan(withOption("v2"), Advance).Adopted[0].Content.Include {
-			kinds = append(kinds, include.Ref.Kind)
+			kinds = append(kinds, include.Kind)
 		}
 		slices.Sort(kinds)
 		s.equal(name, strings.Join(kinds, " "), tc.want)
