@@ -83,9 +83,6 @@ func failureReturns(w *world, a *agent, p *v1alpha1.Propagation) error {
 func (w *world) caughtUpOrBack(a *agent, m *member, p *v1alpha1.Propagation) error {
 	t, s := a.ledger.trial(), a.sites[m]
 	image := s.values[imageValue]
-	rollsBack := func(p *v1alpha1.Propagation) bool {
-		return hasRollout(p) && p.Spec.Rollout.OnFailure == v1alpha1.FailureRollback
-	}
 	caughtUp := phaseOf(p) == v1alpha1.PhaseComplete && slices.Contains(t.takers[image], m) &&
 		!t.lateStarters.Has(m.name)
 	stayed := w.since(s.wroteAt).always(func(h *hostState) bool { return h.wanted(a, m) })

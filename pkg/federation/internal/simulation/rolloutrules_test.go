@@ -44,16 +44,12 @@ func (w *world) owesReturn(x write) bool {
 // failsWhileWaiting reports whether a write gives a failing cluster an image that it has run, under Rollback and
 // after a completion. Status names no failed step then, since the trial that it returns from was superseded.
 func (w *world) failsWhileWaiting(x write) bool {
-	if !x.setsCopy() || x.before == nil {
+	if !x.setsCopy() {
 		return false
 	}
 	ranIt := !x.site.valueRan[value{kind: imageValue, text: w.specOf(x.after).image()}].IsZero()
-	fails := slices.ContainsFunc(x.member.daemonSet(x.before.Metadata.UID).pods, func(p *pod) bool {
-		return p.seen.Fault != 0
-	})
-	return ranIt && fails && w.recent().everHad(x.agent, func(p *v1alpha1.Propagation) bool {
-		rollsBack := hasRollout(p) && p.Spec.Rollout.OnFailure == v1alpha1.FailureRollback
-		return rollsBack && phaseOf(p) == v1alpha1.PhaseComplete
+	return ranIt && x.wasFailing() && w.recent().everHad(x.agent, func(p *v1alpha1.Propagation) bool {
+		return rollsBack(p) && phaseOf(p) == v1alpha1.PhaseComplete
 	})
 }
 
@@ -213,7 +209,7 @@ func failureStops(w *world, a *agent, p *v1alpha1.Propagation) error {
 				slices.Contains(waiting, m.name) {
 				continue
 			}
-			mustReturn := p.Spec.Rollout.OnFailure == v1alpha1.FailureRollback && goodOf(p) != "" &&
+			mustReturn := rollsBack(p) && goodOf(p) != "" &&
 				goodOf(p) != t.revision && !w.exemptLostWhileAway(a, goodOf(p))
 			if w.allPodsFail(a, m) && !a.sites[m].failing && (!stopped(p) || (mustReturn && !rolledBack(p))) {
 				return fmt.Errorf("revision %s fails in %s, and the phase is %s", t.revision, m.name, phaseOf(p))

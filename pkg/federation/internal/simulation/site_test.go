@@ -92,8 +92,7 @@ func (w *world) noteWrite(x write) {
 			w.noteAdvance(x)
 		}
 		if x.changesSpec() || s.revision != o.revision() {
-			s.failing = x.before != nil && slices.ContainsFunc(x.member.daemonSet(x.before.Metadata.UID).pods,
-				func(p *pod) bool { return p.seen.Fault != 0 })
+			s.failing = x.wasFailing()
 		}
 		if s.revision != o.revision() {
 			s.previous, s.revision, s.equivalent, s.withdrawn = s.revision, o.revision(), sets.New[string](), ""
@@ -137,4 +136,10 @@ func (w *world) followPods(m *member) {
 			}
 		}
 	}
+}
+
+// wasFailing reports whether the copy that a write changes had a failing pod.
+func (x write) wasFailing() bool {
+	faulty := func(p *pod) bool { return p.seen.Fault != 0 }
+	return x.before != nil && slices.ContainsFunc(x.member.daemonSet(x.before.Metadata.UID).pods, faulty)
 }

@@ -150,6 +150,9 @@ func hasRollout(p *v1alpha1.Propagation) bool { return p.Spec.Rollout != nil }
 func hasWaves(p *v1alpha1.Propagation) bool {
 	return p.Spec.Rollout != nil && len(p.Spec.Rollout.Waves) > 0
 }
+func rollsBack(p *v1alpha1.Propagation) bool {
+	return hasRollout(p) && p.Spec.Rollout.OnFailure == v1alpha1.FailureRollback
+}
 func invalid(p *v1alpha1.Propagation) bool { return slices.Contains(p.Spec.IgnoreFields, invalidPath) }
 
 func ignoresImage(p *v1alpha1.Propagation) bool {

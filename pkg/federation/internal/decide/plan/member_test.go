@@ -58,7 +58,12 @@ const bindingYAML = `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRol
 
 // agent renders a DaemonSet with its own account, and a ConfigMap, role and binding that all agents share.
 func agent(name, image, config string) *render.Bundle {
-	content := revision.Content{Discover: true, DaemonSet: must(yaml.YAMLToJSON([]byte(daemonSetYAML(name, image))))}
+	return agentWith(name, daemonSetYAML(name, image), config)
+}
+
+// agentWith is agent with a DaemonSet of the caller's own.
+func agentWith(name, daemonSet, config string) *render.Bundle {
+	content := revision.Content{Discover: true, DaemonSet: must(yaml.YAMLToJSON([]byte(daemonSet)))}
 	objects := []string{fmt.Sprintf(`{apiVersion: v1, kind: ServiceAccount, metadata: {name: %s, namespace: ns}}`, name), roleYAML("get"), bindingYAML}
 	if config != "" {
 		objects = append(objects, configYAML(config))

@@ -304,12 +304,7 @@ func TestTheWayBackOfAReplacedCopyHoldsTheDependenciesThatStayedOurs(t *testing.
 func TestTheWayBackOfAReplacedCopyHoldsWhatTheNewRevisionLeavesAsItIs(t *testing.T) {
 	withOption := func(image string) *render.Bundle {
 		ds := strings.Replace(daemonSetYAML("a", image), "{name: config}", "{name: config, optional: true}", 1)
-		content := revision.Content{Discover: true, DaemonSet: must(yaml.YAMLToJSON([]byte(ds)))}
-		account := `{apiVersion: v1, kind: ServiceAccount, metadata: {name: a, namespace: ns}}`
-		for _, object := range []string{account, roleYAML("get"), bindingYAML, configYAML("1")} {
-			content.Objects = append(content.Objects, must(yaml.YAMLToJSON([]byte(object))))
-		}
-		return bundleOf(content)
+		return agentWith("a", ds, "1")
 	}
 	for name, tc := range map[string]struct {
 		good *render.Bundle
